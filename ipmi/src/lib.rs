@@ -1,0 +1,1 @@
+//! IPMI commands and the RMCP+ session.

@@ -1,0 +1,1 @@
+//! Names, addresses, inventory and wire types, and the lifecycle.
