@@ -119,8 +119,8 @@ struct Handshake<'a> {
 impl Handshake<'_> {
     /// Waits briefly for a free slot, and starts over once if the key exchange breaks off.
     ///
-    /// RAKP messages are never repeated, because BMCs disagree on what a repeat means: ipmi_sim
-    /// ignores it, while OpenBMC draws a new random number and so voids its first answer.
+    /// RAKP messages are never repeated, because BMCs disagree on what a repeat means: a recent
+    /// ipmi_sim ignores it, while OpenBMC draws a new random number and voids its first answer.
     async fn run(&self) -> Result<Session, Error> {
         let mut pauses = self.timing.back_off(self.timing.brief());
         let mut started_over = false;

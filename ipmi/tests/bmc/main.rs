@@ -1,0 +1,8 @@
+//! The crate against BMCs on loopback. Needs `ipmi_sim` (package openipmi) and `ipmitool`.
+
+#![allow(clippy::unwrap_used)]
+
+mod firmware;
+mod lossy_network;
+mod simulator;
+mod support;

@@ -1,0 +1,220 @@
+//! A BMC with the habits of real firmware that ipmi_sim lacks.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use tokio::net::UdpSocket;
+
+use super::PASSWORD;
+use super::fake_wire::{GUID, Slot, frame, payload, reply};
+
+/// Network function and command.
+pub(crate) type Command = (u8, u8);
+pub(crate) const CHASSIS_STATUS: Command = (0, 0x01);
+pub(crate) const CHASSIS_CONTROL: Command = (0, 0x02);
+pub(crate) const SET_BOOT_OPTIONS: Command = (0, 0x08);
+pub(crate) const SYSTEM_GUID: Command = (6, 0x37);
+pub(crate) const SET_PRIVILEGE: Command = (6, 0x3b);
+pub(crate) const CLOSE_SESSION: Command = (6, 0x3c);
+const AUTH_CAPABILITIES: Command = (6, 0x38);
+const CIPHER_SUITES: Command = (6, 0x54);
+
+pub(crate) const SLOTS: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct Habits {
+    pub(crate) refuses_suites: Vec<u8>,
+    pub(crate) ignores_suites: Vec<u8>,
+    /// Answers every Open Session with suite 0.
+    pub(crate) offers_suite_0: bool,
+    /// Lists 17 and 3, whatever it takes. Otherwise it is silent on Get Channel Cipher Suites.
+    pub(crate) lists_suites: bool,
+    pub(crate) password: Option<&'static str>,
+    pub(crate) kg: Option<&'static str>,
+    pub(crate) ignores_rakp1: bool,
+    /// Acknowledges power commands and does nothing.
+    pub(crate) ignores_power: bool,
+    /// How many readings still show the old state after a power command.
+    pub(crate) power_lag: usize,
+    /// Each of these requests is lost, once.
+    pub(crate) loses: Vec<Command>,
+    /// Each of these is refused with its completion code, once.
+    pub(crate) refuses: Vec<(Command, u8)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Bmc {
+    pub(crate) habits: Habits,
+    pub(crate) on: bool,
+    pub(crate) suites_asked: Vec<u8>,
+    pub(crate) logins_tried: usize,
+    /// The argument of each Chassis Control that arrived.
+    pub(crate) controls: Vec<u8>,
+    pub(crate) boot_flags: Option<Vec<u8>>,
+    timer_stopped: bool,
+    stale_readings: usize,
+    slots: Vec<Slot>,
+    last_id: u32,
+}
+
+pub(crate) struct Fake {
+    pub(crate) address: SocketAddr,
+    bmc: Arc<Mutex<Bmc>>,
+}
+
+impl Fake {
+    /// Runs until the test's runtime ends.
+    pub(crate) async fn start(habits: Habits) -> Self {
+        let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+        let bmc = Arc::new(Mutex::new(Bmc { habits, ..Bmc::default() }));
+        let fake = Self { address: socket.local_addr().unwrap(), bmc: bmc.clone() };
+        tokio::spawn(async move {
+            let mut buffer = [0; 1024];
+            while let Ok((len, client)) = socket.recv_from(&mut buffer).await {
+                let answer = bmc.lock().unwrap().answer(&buffer[..len]);
+                if let Some(answer) = answer {
+                    socket.send_to(&answer, client).await.unwrap();
+                }
+            }
+        });
+        fake
+    }
+
+    pub(crate) fn bmc(&self) -> MutexGuard<'_, Bmc> {
+        self.bmc.lock().unwrap()
+    }
+}
+
+impl Bmc {
+    pub(crate) fn slots_taken(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub(crate) fn let_a_minute_pass(&mut self) {
+        if !self.timer_stopped {
+            self.boot_flags = None;
+        }
+    }
+
+    fn answer(&mut self, datagram: &[u8]) -> Option<Vec<u8>> {
+        if datagram[4] == 0 {
+            let message = self.sessionless(&datagram[14..])?;
+            return Some([&datagram[..13], &[message.len() as u8], &message].concat());
+        }
+        let (kind, payload) = (datagram[5], payload(datagram));
+        let password = self.habits.password.unwrap_or(PASSWORD);
+        let (kind, answer) = match kind {
+            0x00 => (0x00, self.sessionless(payload)?),
+            0x10 => (0x11, self.open_session(payload)?),
+            0x12 => {
+                self.logins_tried += 1;
+                let slot = self.slot(&payload[4..8]).filter(|_| !self.habits.ignores_rakp1)?;
+                (0x13, self.slots[slot].rakp2(payload, password))
+            }
+            0x14 => {
+                let slot = self.slot(&payload[4..8])?;
+                let Some(rakp4) = self.slots[slot].rakp4(payload, password, self.habits.kg) else {
+                    self.slots.remove(slot);
+                    return None;
+                };
+                (0x15, rakp4)
+            }
+            _ => return self.in_session(datagram),
+        };
+        Some(frame(kind, &[0; 4], 0, &answer))
+    }
+
+    fn slot(&self, id: &[u8]) -> Option<usize> {
+        self.slots.iter().position(|slot| slot.id == id)
+    }
+
+    fn sessionless(&self, request: &[u8]) -> Option<Vec<u8>> {
+        let answer: &[u8] = match (request[1] >> 2, request[5]) {
+            AUTH_CAPABILITIES => &[0, 1, 0x80, 0x04, 0x02, 0, 0, 0, 0],
+            CIPHER_SUITES if self.habits.lists_suites => {
+                &[0, 1, 0xc0, 17, 3, 0x44, 0x81, 0xc0, 3, 1, 0x41, 0x81]
+            }
+            _ => return None,
+        };
+        Some(reply(request, answer))
+    }
+
+    fn open_session(&mut self, request: &[u8]) -> Option<Vec<u8>> {
+        let suite = match [request[12], request[20], request[28]] {
+            [3, 4, 1] => 17,
+            [1, 1, 1] => 3,
+            _ => 0,
+        };
+        self.suites_asked.push(suite);
+        let head = |status| [&[request[0], status, 4, 0], &request[4..8]].concat();
+        if self.habits.ignores_suites.contains(&suite) {
+            return None;
+        } else if self.habits.refuses_suites.contains(&suite) {
+            return Some(head(0x11));
+        } else if self.slots.len() == SLOTS {
+            return Some(head(0x01));
+        }
+        self.last_id += 1;
+        let slot = Slot::new(self.last_id, &request[4..8], suite == 17);
+        let mut answer = [&head(0), &slot.id, &request[8..]].concat();
+        if self.habits.offers_suite_0 {
+            (answer[16], answer[24], answer[32]) = (0, 0, 0);
+        }
+        self.slots.push(slot);
+        Some(answer)
+    }
+
+    fn in_session(&mut self, datagram: &[u8]) -> Option<Vec<u8>> {
+        let slot = self.slot(&datagram[6..10])?;
+        let request = self.slots[slot].unseal(datagram)?;
+        let (command, data) = ((request[1] >> 2, request[5]), &request[6..request.len() - 1]);
+        if take(&mut self.habits.loses, |lost| *lost == command).is_some() {
+            return None;
+        }
+        if command == CHASSIS_CONTROL {
+            self.controls.push(data[0]);
+        }
+        let answer = match take(&mut self.habits.refuses, |(refused, _)| *refused == command) {
+            Some((_, code)) => vec![code],
+            None => self.execute(slot, command, data),
+        };
+        let sealed = self.slots[slot].seal(reply(&request, &answer));
+        if command == CLOSE_SESSION && data == self.slots[slot].id {
+            self.slots.remove(slot);
+        }
+        Some(sealed)
+    }
+
+    /// Returns the completion code and the data.
+    fn execute(&mut self, slot: usize, command: Command, data: &[u8]) -> Vec<u8> {
+        match (command, data) {
+            (SET_PRIVILEGE, &[level]) => {
+                self.slots[slot].privilege = level;
+                return vec![0, level];
+            }
+            (CHASSIS_STATUS, _) => {
+                let shown = self.on != (self.stale_readings > 0);
+                self.stale_readings = self.stale_readings.saturating_sub(1);
+                return vec![0, 0x20 | u8::from(shown), 0, 0];
+            }
+            (SYSTEM_GUID, _) => return [&[0][..], &GUID].concat(),
+            (CHASSIS_CONTROL | SET_BOOT_OPTIONS, _) if self.slots[slot].privilege < 3 => {
+                return vec![0xd4];
+            }
+            // Off, cycle and soft off while off; on while on.
+            (CHASSIS_CONTROL, &[control]) if (control == 1) == self.on => return vec![0xd5],
+            (CHASSIS_CONTROL, &[control @ (0 | 1)]) if !self.habits.ignores_power => {
+                (self.on, self.stale_readings) = (control == 1, self.habits.power_lag);
+            }
+            (SET_BOOT_OPTIONS, [3, keep]) => self.timer_stopped = keep & 0x08 != 0,
+            (SET_BOOT_OPTIONS, [5, flags @ ..]) => self.boot_flags = Some(flags.to_vec()),
+            (CHASSIS_CONTROL | CLOSE_SESSION, _) => {}
+            _ => return vec![0xc1],
+        }
+        vec![0]
+    }
+}
+
+fn take<T>(list: &mut Vec<T>, wanted: impl Fn(&T) -> bool) -> Option<T> {
+    list.iter().position(wanted).map(|at| list.remove(at))
+}
