@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use lariat_ipmi::{BootDevice, BootOverride, Login, Session, Timing};
 
-/// ipmi_sim reads no more than 16 bytes of a password from its configuration.
+/// Shorter than the 20 bytes that IPMI allows, of which ipmi_sim's configuration keeps only 19.
 pub(crate) const PASSWORD: &str = "sixteen-bytes-ok";
 
 pub(crate) const NETWORK_ONCE: BootOverride =
