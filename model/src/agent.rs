@@ -1,0 +1,168 @@
+//! What server and agent say to each other: JSON, POSTed over mutual TLS.
+//!
+//! Installed agents outlive the server that installed them, so a field is only ever added, with a
+//! default, and both sides ignore what they do not know. A refusal is an [`crate::api::Problem`]:
+//! 401 for a credential that is void, revoked or suspended, 403 for an expired certificate, which
+//! may only renew itself, and 409 for what the build does not allow. A 5xx is worth retrying.
+
+use std::net::SocketAddr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    identity::Identity,
+    inventory::{Console, Disk, DiskSelector, KernelArg},
+    words,
+};
+
+/// Where the agent and its files are on a node, live or installed.
+pub mod files {
+    /// SELinux lets systemd run what is here, and not what is in `/opt`.
+    pub const EXECUTABLE: &str = "/usr/local/bin/lariat";
+    /// A [`super::Config`].
+    pub const CONFIG: &str = "/etc/lariat/agent.json";
+    pub const CA: &str = "/etc/lariat/ca.pem";
+    pub const KEY: &str = "/var/lib/lariat/key.pem";
+    pub const CERTIFICATE: &str = "/var/lib/lariat/certificate.pem";
+    /// The servers as last announced.
+    pub const SERVERS: &str = "/var/lib/lariat/servers.json";
+}
+
+pub mod routes {
+    /// [`super::Enroll`] gives [`super::Certificate`]. The one route that needs no certificate.
+    pub const ENROLL: &str = "/agent/v1/enroll";
+    /// [`super::Renew`] gives [`super::Certificate`].
+    pub const RENEW: &str = "/agent/v1/renew";
+    /// [`super::Facts`] gives 204.
+    pub const FACTS: &str = "/agent/v1/facts";
+    /// [`super::CheckIn`] gives [`super::Orders`].
+    pub const CHECK_IN: &str = "/agent/v1/check-in";
+    /// [`super::Progress`] gives 204.
+    pub const PROGRESS: &str = "/agent/v1/progress";
+    /// [`super::Leave`] gives 204, and only then may the disk be written. It can be repeated.
+    pub const LEAVE: &str = "/agent/v1/leave";
+    /// [`super::Report`] gives 204 once it is committed. It can be repeated.
+    pub const REPORT: &str = "/agent/v1/report";
+}
+
+words! {
+    Stage {
+        /// In the live system.
+        Bootstrap = "bootstrap",
+        /// In the installed system.
+        Production = "production",
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Config {
+    pub stage: Stage,
+    /// HTTPS addresses, in the order to try them.
+    pub servers: Vec<SocketAddr>,
+    /// The attempt's token. In the live system only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    /// The server's time when it wrote this, which was during this boot. In the live system only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server_time: Option<Timestamp>,
+}
+
+/// To repeat it with the same key is the same use of the token; another key is a second claimant.
+#[derive(Serialize, Deserialize)]
+pub struct Enroll {
+    pub token: String,
+    /// PEM. The server takes the key from it, and nothing else.
+    pub csr: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Renew {
+    /// PEM, for the key that the agent already has.
+    pub csr: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Certificate {
+    /// PEM.
+    pub certificate: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Facts {
+    /// Laid out as Facter's structured facts are; see [`crate::hardware`].
+    pub facts: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CheckIn {
+    pub stage: Stage,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Orders {
+    pub order: Order,
+    pub server_time: Timestamp,
+    /// To be saved: this is how a server announces a move.
+    pub servers: Vec<SocketAddr>,
+    pub next_check_in_seconds: u64,
+    /// The certificate is past half of its life.
+    pub renew: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Order {
+    /// Only ever given to a live system.
+    Install(Box<Install>),
+    /// Leave the live system: the build is done, or was cancelled with nothing written.
+    Reboot,
+    /// Also what an order from a newer server comes to.
+    #[serde(other)]
+    Wait,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Install {
+    /// The declared MACs, with the serial and UUID of the last install.
+    pub identity: Identity,
+    pub selector: Option<DiskSelector>,
+    /// The disk of the last install. With no selector, it is this disk or none.
+    pub recorded_disk: Option<Disk>,
+    /// Whether a disk that is not blank may be overwritten.
+    pub erase: bool,
+    /// The disk that an earlier attempt of this build had leave to write. It need not be blank.
+    pub begun_disk: Option<Disk>,
+    pub console: Option<Console>,
+    pub kernel_args: Vec<KernelArg>,
+    /// The first-boot config. The agent puts in its executable, key and certificate, in place of
+    /// any entries with those paths.
+    pub ignition: serde_json::Value,
+}
+
+/// A line for the host's timeline.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Progress {
+    pub message: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Leave {
+    pub identity: Identity,
+    pub disk: Disk,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "result", rename_all = "snake_case")]
+pub enum Report {
+    /// The disk is written, and the config was read back from it.
+    Installed,
+    Failed {
+        /// May go on over several lines, to list the disks.
+        cause: String,
+        remedy: String,
+        /// The installer's last lines.
+        #[serde(default)]
+        log: Option<String>,
+    },
+}

@@ -1,0 +1,257 @@
+//! What the API says beyond the inventory's own keys.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{
+    HostName, Name, Size,
+    agent::Stage,
+    hardware::Hardware,
+    inventory::{BmcUrl, Disk, Effective, Group, Host, Image, ImageFiles, Kind, Subnet},
+    lifecycle::{Build, HostState},
+    words,
+};
+
+/// RFC 9457.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Problem {
+    pub title: String,
+    pub status: u16,
+    /// The cause and the remedy.
+    pub detail: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: Option<String>,
+}
+
+/// A thing as GET gives it: its name, its keys as declared, and what the server knows of it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct View<N, D, S> {
+    pub name: N,
+    #[serde(flatten)]
+    pub declared: D,
+    #[serde(flatten)]
+    pub status: S,
+}
+
+pub type SubnetView = View<Name, Subnet, SubnetStatus>;
+pub type ImageView = View<Name, Image, ImageStatus>;
+pub type GroupView = View<Name, Group, GroupStatus>;
+pub type HostView = View<HostName, Host, HostStatus>;
+
+/// The fields of a status, which PUT ignores.
+pub fn read_only_fields(kind: Kind) -> &'static [&'static str] {
+    match kind {
+        Kind::Subnet => &["used", "capacity", "reserved"],
+        Kind::Image => &["release", "pull"],
+        Kind::Group => &["hosts"],
+        Kind::Host => &[
+            "id",
+            "fqdn",
+            "effective",
+            "state",
+            "inactive",
+            "warning",
+            "addresses",
+            "bmc_url",
+            "power",
+            "power_seen",
+            "lifecycle_stage",
+            "last_seen",
+            "last_seen_from",
+            "needs_erase",
+            "recorded_disk",
+            "build",
+        ],
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SubnetStatus {
+    /// Addresses that are held or reserved.
+    pub used: u64,
+    /// Addresses that hosts could have, counted up to 2^53 - 1, which any JSON reader holds.
+    pub capacity: u64,
+    /// Addresses kept for machines that may still be using them, with the host that had each.
+    pub reserved: BTreeMap<IpAddr, String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ImageStatus {
+    /// What a build would boot. None until a stream has been pulled.
+    pub release: Option<Release>,
+    /// The latest pull.
+    pub pull: Option<Pull>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Release {
+    /// None for local files.
+    pub version: Option<String>,
+    #[serde(flatten)]
+    pub files: ImageFiles,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum Pull {
+    Running { file: String, done: Size, total: Option<Size> },
+    Done,
+    Failed { error: String },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GroupStatus {
+    /// How many.
+    pub hosts: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct HostStatus {
+    pub id: i64,
+    pub fqdn: String,
+    pub effective: Effective,
+    pub state: HostState,
+    /// Built, and silent for 30 minutes.
+    pub inactive: bool,
+    /// What is wrong that the state does not say, and what to do.
+    pub warning: Option<String>,
+    pub addresses: BTreeMap<Name, IpAddr>,
+    pub bmc_url: Option<BmcUrl>,
+    /// As last read from the BMC, at `power_seen`.
+    pub power: Power,
+    pub power_seen: Option<Timestamp>,
+    pub lifecycle_stage: Option<Stage>,
+    pub last_seen: Option<Timestamp>,
+    pub last_seen_from: Option<IpAddr>,
+    /// The machine has been installed before, under this name or another.
+    pub needs_erase: bool,
+    /// The disk of the last install.
+    pub recorded_disk: Option<Disk>,
+    /// The latest build.
+    pub build: Option<Build>,
+}
+
+words! {
+    Power { On = "on", Off = "off", Unknown = "unknown" }
+}
+
+words! {
+    PowerAction { On = "on", Off = "off", Cycle = "cycle", Soft = "soft", Status = "status" }
+}
+
+words! {
+    BootDevice { Network = "network", Disk = "disk" }
+}
+
+words! {
+    /// What `lariat host render` can show.
+    Rendering { Ipxe = "ipxe", Ignition = "ignition", Config = "config", Live = "live" }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PowerRequest {
+    pub action: PowerAction,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PowerReply {
+    pub power: Power,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BootRequest {
+    pub device: BootDevice,
+    /// For every boot, not only the next.
+    #[serde(default)]
+    pub persistent: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProvisionRequest {
+    pub erase: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ProvisionReply {
+    /// What happens next, and what the operator must do, if anything.
+    pub message: String,
+    pub build: Build,
+}
+
+/// What an apply did. What it left as it was is not listed.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Applied {
+    pub changes: Vec<Change>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    pub action: Action,
+    /// A [`Kind`], or `domain`.
+    pub kind: String,
+    pub name: String,
+    /// The name before a rename.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub was: Option<String>,
+    /// The addresses that a host gained.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<IpAddr>,
+}
+
+words! {
+    Action { Added = "added", Changed = "changed", Renamed = "renamed", Deleted = "deleted" }
+}
+
+impl std::fmt::Display for Change {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {} ", self.action, self.kind)?;
+        if let Some(was) = &self.was {
+            write!(f, "{was} to ")?;
+        }
+        write!(f, "{}", self.name)?;
+        match self.addresses.as_slice() {
+            [] => Ok(()),
+            addresses => write!(f, " ({})", crate::text::list(addresses)),
+        }
+    }
+}
+
+/// A line of a host's timeline. The event's own fields stand beside these.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: i64,
+    pub at: Timestamp,
+    pub actor: String,
+    pub kind: String,
+    pub message: String,
+    /// It tells of something that went wrong.
+    pub trouble: bool,
+    #[serde(flatten)]
+    pub fields: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct FactsView {
+    /// None until facts have been uploaded.
+    pub updated_at: Option<Timestamp>,
+    pub hardware: Hardware,
+    pub facts: Map<String, Value>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SignInLink {
+    /// To be put after the server's URL.
+    pub path: String,
+    pub expires_at: Timestamp,
+}

@@ -1,0 +1,145 @@
+//! What happens, as it is stored. Timelines read these, so a variant is never renamed or removed.
+
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Mac, Name, Size,
+    agent::Stage,
+    api::{BootDevice, Change, Power, PowerAction},
+    inventory::Disk,
+    lifecycle::{Failure, MOST_ATTEMPTS},
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Event {
+    InventoryChanged { change: Change },
+    AddressReleased { address: IpAddr },
+    IdentityForgotten,
+    ImagePullRequested { image: Name },
+    ImagePulled { image: Name, version: String },
+    SignedIn,
+
+    BuildOpened { image: Name, erase: bool },
+    ImageReady { version: Option<String> },
+    WaitingForPowerButton,
+    InstallScriptServed { mac: Mac, attempt: u32 },
+    DiskScriptServed { mac: Mac },
+    IgnitionServed,
+    AgentEnrolled { from: IpAddr },
+    SecondClaimant { from: IpAddr },
+    AgentProgress { note: String },
+    LeaveGranted { disk: Disk },
+    Built,
+    BuildFailed { failure: Failure },
+    BuildCancelled,
+    FirstCheckIn { from: IpAddr },
+    CertificateRenewed,
+    FactsReceived { stage: Option<Stage> },
+
+    PowerRequested { action: PowerAction },
+    PowerRead { power: Power },
+    BootDeviceSet { device: BootDevice, uefi: bool, persistent: bool },
+    BmcFailed { error: String },
+
+    DhcpOffered { mac: Mac, address: Ipv4Addr, client: String, file: Option<String> },
+    DhcpAcknowledged { mac: Mac, address: Ipv4Addr },
+    DhcpRefused { mac: Mac, reason: String },
+    DhcpUnanswered { mac: Mac, reason: String },
+    UnknownArchitecture { mac: Mac, number: u16 },
+    TftpSent { file: String, size: Size },
+    TftpFailed { file: String, reason: String },
+    HttpRequested { file: String },
+}
+
+impl Event {
+    pub fn is_trouble(&self) -> bool {
+        matches!(
+            self,
+            Self::SecondClaimant { .. }
+                | Self::BuildFailed { .. }
+                | Self::BmcFailed { .. }
+                | Self::DhcpRefused { .. }
+                | Self::DhcpUnanswered { .. }
+                | Self::UnknownArchitecture { .. }
+                | Self::TftpFailed { .. }
+        )
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InventoryChanged { change } => write!(f, "Inventory: {change}"),
+            Self::AddressReleased { address } => write!(f, "Released {address}"),
+            Self::IdentityForgotten => {
+                write!(f, "Forgot the recorded serial number, UUID and disk")
+            }
+            Self::ImagePullRequested { image } => write!(f, "Pulling image {image}"),
+            Self::ImagePulled { image, version } => write!(f, "Pulled image {image}, {version}"),
+            Self::SignedIn => write!(f, "Signed in"),
+
+            Self::BuildOpened { image, erase: false } => {
+                write!(f, "Build opened with image {image}")
+            }
+            Self::BuildOpened { image, erase: true } => {
+                write!(f, "Build opened with image {image}, allowed to erase")
+            }
+            Self::ImageReady { version: None } => write!(f, "Image checked"),
+            Self::ImageReady { version: Some(version) } => write!(f, "Image checked: {version}"),
+            Self::WaitingForPowerButton => write!(f, "No BMC: boot the machine from the network"),
+            Self::InstallScriptServed { mac, attempt } => {
+                write!(f, "Sent {mac} to the installer, attempt {attempt} of {MOST_ATTEMPTS}")
+            }
+            Self::DiskScriptServed { mac } => write!(f, "Sent {mac} to its disk"),
+            Self::IgnitionServed => write!(f, "The live system fetched its Ignition config"),
+            Self::AgentEnrolled { from } => write!(f, "The agent at {from} got its certificate"),
+            Self::SecondClaimant { from } => write!(
+                f,
+                "A second machine, at {from}, presented this build's token; the certificate is suspended"
+            ),
+            Self::AgentProgress { note } => f.write_str(note),
+            Self::LeaveGranted { disk } => write!(f, "Gave leave to write {disk}"),
+            Self::Built => write!(f, "Built: the disk is written"),
+            Self::BuildFailed { failure } => {
+                let cause = failure.cause.lines().next().unwrap_or_default();
+                write!(f, "Failed while {}: {cause}", failure.step.doing())
+            }
+            Self::BuildCancelled => write!(f, "Build cancelled"),
+            Self::FirstCheckIn { from } => write!(f, "Booted from disk and checked in from {from}"),
+            Self::CertificateRenewed => write!(f, "Renewed the agent's certificate"),
+            Self::FactsReceived { stage: None } => write!(f, "Received facts"),
+            Self::FactsReceived { stage: Some(stage) } => write!(f, "Received {stage} facts"),
+
+            Self::PowerRequested { action } => write!(f, "Asking the BMC for power {action}"),
+            Self::PowerRead { power } => write!(f, "The BMC says that power is {power}"),
+            Self::BootDeviceSet { device, uefi, persistent } => {
+                let when = if *persistent { "always" } else { "once" };
+                let firmware = if *uefi { "UEFI" } else { "BIOS" };
+                write!(f, "The BMC will boot from {device} {when} ({firmware})")
+            }
+            Self::BmcFailed { error } => f.write_str(error),
+
+            Self::DhcpOffered { mac, address, client, file } => {
+                write!(f, "DHCP offered {address} to {client} on {mac}")?;
+                file.as_ref().map_or(Ok(()), |file| write!(f, ", with {file}"))
+            }
+            Self::DhcpAcknowledged { mac, address } => write!(f, "DHCP leased {address} to {mac}"),
+            Self::DhcpRefused { mac, reason } => write!(f, "DHCP refused {mac}: {reason}"),
+            Self::DhcpUnanswered { mac, reason } => {
+                write!(f, "DHCP did not answer {mac}: {reason}")
+            }
+            Self::UnknownArchitecture { mac, number } => {
+                write!(f, "No boot loader for {mac}: its firmware gives architecture {number}")
+            }
+            Self::TftpSent { file, size } => write!(f, "TFTP sent {file} ({size})"),
+            Self::TftpFailed { file, reason } => write!(f, "TFTP could not send {file}: {reason}"),
+            Self::HttpRequested { file } => write!(f, "HTTP is sending {file}"),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Disks, and how an operator picks the one to install on.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use crate::{Size, text};
+
+/// Every key that is given must match.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DiskSelector {
+    #[serde(skip_serializing_if = "is_default")]
+    pub serial: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub wwn: Option<String>,
+    /// A device, or a link to one under `/dev/disk`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub path: Option<String>,
+    /// A part of the model's name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_size: Option<Size>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_size: Option<Size>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rotational: Option<bool>,
+}
+
+impl DiskSelector {
+    /// An empty value would match disks that nobody meant.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let texts = [&self.serial, &self.wwn, &self.path, &self.model];
+        let unfit = |value: &String| value.is_empty() || *value != text::line(value, 255);
+        if is_default(self) {
+            Err("`disk` selects nothing: give it a key, or leave it out")
+        } else if texts.into_iter().flatten().any(unfit) {
+            Err("a value under `disk` is one line of 1 to 255 characters, with no space around it")
+        } else if self.path.as_ref().is_some_and(|path| !path.starts_with("/dev/")) {
+            Err("`disk.path` must begin with /dev/, as in /dev/disk/by-path/pci-0000:00:17.0-ata-1")
+        } else if self.min_size.zip(self.max_size).is_some_and(|(min, max)| min > max) {
+            Err("`disk.min_size` is more than `disk.max_size`")
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// As in the inventory: `model: PM883, rotational: false`.
+impl fmt::Display for DiskSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys = [
+            ("serial", self.serial.clone()),
+            ("wwn", self.wwn.clone()),
+            ("path", self.path.clone()),
+            ("model", self.model.clone()),
+            ("min_size", self.min_size.map(|size| size.to_string())),
+            ("max_size", self.max_size.map(|size| size.to_string())),
+            ("rotational", self.rotational.map(|yes| yes.to_string())),
+        ];
+        let given = keys.into_iter().filter_map(|(key, value)| Some(format!("{key}: {}", value?)));
+        f.write_str(&text::list(given))
+    }
+}
+
+/// A whole disk, as a machine reports it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Disk {
+    /// `/dev/sda`, which may be another disk after the next boot.
+    pub device: String,
+    pub serial: Option<String>,
+    pub wwn: Option<String>,
+    /// Its link under `/dev/disk/by-path`: the slot that it sits in.
+    pub path: Option<String>,
+    pub model: Option<String>,
+    pub size: Size,
+    pub rotational: Option<bool>,
+}
+
+impl Disk {
+    /// The same disk with text that is safe to keep and to print.
+    pub fn cleaned(self) -> Self {
+        let clean = |value: Option<String>| value.map(|value| text::line(&value, 255));
+        Self {
+            device: text::line(&self.device, 255),
+            serial: clean(self.serial),
+            wwn: clean(self.wwn),
+            path: clean(self.path),
+            model: clean(self.model),
+            ..self
+        }
+    }
+}
+
+/// `/dev/sda (S45NNA0M, 480 GB)`
+impl fmt::Display for Disk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.serial.as_ref().or(self.wwn.as_ref()) {
+            Some(id) => write!(f, "{} ({id}, {})", self.device, self.size),
+            None => write!(f, "{} ({})", self.device, self.size),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Groups, hosts, and what a host inherits.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Bmc, Console, DiskSelector, Firmware, KernelArg, LocalBoot, SshKey, is_default, unsupported,
+};
+use crate::{Mac, Name};
+
+pub type Params = BTreeMap<String, serde_json::Value>;
+
+/// Declares a struct with its own keys and then the group's. `#[serde(flatten)]` would do, but
+/// loses the line and column of a mistake.
+macro_rules! with_group_keys {
+    ($(#[$meta:meta])* $name:ident { $($own:tt)* }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            $($own)*
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub image: Option<Name>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub subnets: Option<Vec<Name>>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub ssh_keys: Option<Vec<SshKey>>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub params: Params,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub console: Option<Console>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub kernel_args: Option<Vec<KernelArg>>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub firmware: Option<Firmware>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub local_boot: Option<LocalBoot>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub disk: Option<DiskSelector>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub auto_updates: Option<bool>,
+            #[serde(default, skip_serializing, deserialize_with = "unsupported::roles")]
+            pub roles: (),
+            #[serde(default, skip_serializing, deserialize_with = "unsupported::wipe")]
+            pub wipe: (),
+        }
+    };
+}
+
+with_group_keys! {
+    #[derive(Default)]
+    Group {}
+}
+
+with_group_keys! {
+    Host {
+        pub group: Name,
+        pub macs: Vec<Mac>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub bmc: Option<Bmc>,
+        /// Addresses that the operator chose, by subnet.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub pins: BTreeMap<Name, IpAddr>,
+        /// It already runs, so it starts as `built`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub installed: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub protected: bool,
+    }
+}
+
+/// A host's group keys after inheritance.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Effective {
+    pub image: Option<Name>,
+    pub subnets: Vec<Name>,
+    pub ssh_keys: Vec<SshKey>,
+    pub params: Params,
+    pub console: Option<Console>,
+    pub kernel_args: Vec<KernelArg>,
+    pub firmware: Option<Firmware>,
+    pub local_boot: Option<LocalBoot>,
+    pub disk: Option<DiskSelector>,
+    pub auto_updates: bool,
+}
+
+impl Host {
+    /// `params` are merged by key; any other key of the host's replaces the group's.
+    pub fn effective(&self, group: &Group) -> Effective {
+        fn own_or<T: Clone>(own: &Option<T>, inherited: &Option<T>) -> Option<T> {
+            own.as_ref().or(inherited.as_ref()).cloned()
+        }
+        Effective {
+            image: own_or(&self.image, &group.image),
+            subnets: own_or(&self.subnets, &group.subnets).unwrap_or_default(),
+            ssh_keys: own_or(&self.ssh_keys, &group.ssh_keys).unwrap_or_default(),
+            params: group.params.clone().into_iter().chain(self.params.clone()).collect(),
+            console: own_or(&self.console, &group.console),
+            kernel_args: own_or(&self.kernel_args, &group.kernel_args).unwrap_or_default(),
+            firmware: self.firmware.or(group.firmware),
+            local_boot: self.local_boot.or(group.local_boot),
+            disk: own_or(&self.disk, &group.disk),
+            auto_updates: self.auto_updates.or(group.auto_updates).unwrap_or(false),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn params_merge_by_key_and_other_overrides_replace() {
+        let group = json!({"image": "a", "kernel_args": ["x"], "params": {"rack": 1, "row": 1}});
+        let host = json!({"group": "g", "macs": [], "kernel_args": [], "params": {"rack": 2}});
+        let effective = from_value::<Host>(host).unwrap().effective(&from_value(group).unwrap());
+        assert_eq!(effective.image.unwrap().as_str(), "a");
+        assert_eq!(effective.kernel_args, []);
+        assert_eq!(json!(effective.params), json!({"rack": 2, "row": 1}));
+    }
+}

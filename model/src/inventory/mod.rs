@@ -1,0 +1,159 @@
+//! What an operator declares: subnets, images, groups and hosts.
+//!
+//! These types refuse what is wrong in one value. What is wrong between values (an overlap, a
+//! clash, a missing group) is for the server's planner to find.
+
+mod bmc;
+mod boot;
+mod disk;
+mod host;
+mod image;
+mod subnet;
+
+use std::collections::BTreeMap;
+
+pub use bmc::{Bmc, BmcUrl};
+pub use boot::{Console, Firmware, KernelArg, LocalBoot, SshKey};
+pub use disk::{Disk, DiskSelector};
+pub use host::{Effective, Group, Host, Params};
+pub use image::{Family, Image, ImageFiles, ImageSource};
+use serde::{Deserialize, Deserializer, Serialize, de};
+pub use subnet::{AddressRange, Dhcp, Purpose, Subnet};
+
+use crate::{Domain, HostName, Name, words};
+
+/// An inventory file, and the body of `POST /v1/apply`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Inventory {
+    pub version: Version,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub domain: Option<Domain>,
+    #[serde(default, deserialize_with = "named")]
+    pub subnets: BTreeMap<Name, Subnet>,
+    #[serde(default, deserialize_with = "named")]
+    pub images: BTreeMap<Name, Image>,
+    #[serde(default, deserialize_with = "named")]
+    pub groups: BTreeMap<Name, Group>,
+    #[serde(default, deserialize_with = "named")]
+    pub hosts: BTreeMap<HostName, Host>,
+    #[serde(default, skip_serializing, deserialize_with = "unsupported::roles")]
+    pub roles: (),
+}
+
+words! {
+    /// The kinds of thing in an inventory.
+    Kind { Subnet = "subnet", Image = "image", Group = "group", Host = "host" }
+}
+
+/// The inventory format's version, which is 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u64", into = "u64")]
+pub struct Version;
+
+impl TryFrom<u64> for Version {
+    type Error = String;
+
+    fn try_from(version: u64) -> Result<Self, String> {
+        match version {
+            1 => Ok(Self),
+            _ => Err(format!("this Lariat reads `version: 1`, not {version}")),
+        }
+    }
+}
+
+impl From<Version> for u64 {
+    fn from(_: Version) -> u64 {
+        1
+    }
+}
+
+/// A map that refuses a name given twice, where serde's own keeps the last: `Node01` and `node01`
+/// are one host.
+fn named<'de, D, K, V>(deserializer: D) -> Result<BTreeMap<K, V>, D::Error>
+where
+    D: Deserializer<'de>,
+    K: Deserialize<'de> + Ord + std::fmt::Display,
+    V: Deserialize<'de>,
+{
+    struct Named<K, V>(BTreeMap<K, V>);
+
+    impl<'de, K, V> de::Visitor<'de> for Named<K, V>
+    where
+        K: Deserialize<'de> + Ord + std::fmt::Display,
+        V: Deserialize<'de>,
+    {
+        type Value = BTreeMap<K, V>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a map from names to their keys")
+        }
+
+        fn visit_map<A: de::MapAccess<'de>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
+            while let Some(name) = map.next_key::<K>()? {
+                if self.0.contains_key(&name) {
+                    return Err(de::Error::custom(format!("`{name}` is declared twice")));
+                }
+                self.0.insert(name, map.next_value()?);
+            }
+            Ok(self.0)
+        }
+    }
+
+    deserializer.deserialize_map(Named(BTreeMap::new()))
+}
+
+/// Keys that are reserved. To accept one and do nothing would mislead.
+mod unsupported {
+    use serde::{Deserializer, de::Error};
+
+    macro_rules! keys {
+        ($($key:ident),+) => {$(
+            pub(super) fn $key<'de, D: Deserializer<'de>>(_: D) -> Result<(), D::Error> {
+                let key = stringify!($key);
+                Err(Error::custom(format!("this Lariat does not support `{key}`: remove the key")))
+            }
+        )+};
+    }
+
+    keys!(roles, pool, discovery, wipe);
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn refusal(mut inventory: serde_json::Value) -> String {
+        inventory["version"] = 1.into();
+        serde_json::from_value::<Inventory>(inventory).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn what_is_not_supported_is_refused_by_name() {
+        let subnet = |key: &str, value: &str| json!({"subnets": {"a": {"purpose": "private", "cidr": "10.0.0.0/24", key: value}}});
+        for (inventory, name) in [
+            (json!({"roles": {}}), "`roles`"),
+            (json!({"groups": {"a": {"roles": ["motd"]}}}), "`roles`"),
+            (json!({"groups": {"a": {"wipe": true}}}), "`wipe`"),
+            (subnet("pool", "10.0.0.9-10.0.0.19"), "`pool`"),
+            (subnet("discovery", "true"), "`discovery`"),
+            (subnet("dhcp", "proxy"), "`proxy`"),
+            (json!({"images": {"a": {"family": "flatcar"}}}), "`flatcar`"),
+        ] {
+            let refusal = refusal(inventory);
+            assert!(refusal.contains(name) && refusal.contains("support"), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn two_spellings_of_one_host_are_refused() {
+        let host = json!({"group": "a", "macs": ["02:00:00:00:00:01"]});
+        assert!(refusal(json!({"hosts": {"N1": host, "n1": host}})).contains("declared twice"));
+    }
+}

@@ -1,0 +1,144 @@
+//! Subnets.
+
+use std::{fmt, net::IpAddr, str::FromStr};
+
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use super::{is_default, unsupported};
+use crate::{Invalid, serde_as_text, words};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Subnet {
+    pub purpose: Purpose,
+    #[serde(deserialize_with = "network")]
+    pub cidr: IpNet,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gateway: Option<IpAddr>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dns: Vec<IpAddr>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ntp: Vec<IpAddr>,
+    /// Where hosts' addresses are allocated. By default, all that is usable.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub range: Option<AddressRange>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dhcp: Option<Dhcp>,
+    #[serde(default, skip_serializing, deserialize_with = "unsupported::pool")]
+    pub pool: (),
+    #[serde(default, skip_serializing, deserialize_with = "unsupported::discovery")]
+    pub discovery: (),
+}
+
+words! {
+    Purpose {
+        /// For BMCs. The node itself gets no address here.
+        Ipmi = "ipmi",
+        Private = "private",
+        Public = "public",
+    }
+}
+
+words! {
+    Dhcp { Serve = "serve", Off = "off" }
+}
+
+impl Subnet {
+    pub fn serves_dhcp(&self) -> bool {
+        self.dhcp == Some(Dhcp::Serve)
+    }
+
+    /// The addresses that a NIC may hold.
+    pub fn usable(&self) -> AddressRange {
+        let whole = AddressRange { first: self.cidr.network(), last: self.cidr.broadcast() };
+        // A point-to-point link uses both of its addresses (RFC 3021, RFC 6164).
+        if self.cidr.max_prefix_len() - self.cidr.prefix_len() <= 1 {
+            return whole;
+        }
+        // IPv6 has no broadcast address, but its first is the routers' (RFC 4291 section 2.6.1).
+        let broadcast = u128::from(whole.first.is_ipv4());
+        let (first, last) = whole.numbers().into_inner();
+        AddressRange { first: whole.address(first + 1), last: whole.address(last - broadcast) }
+    }
+
+    /// The addresses that may be allocated.
+    pub fn allocatable(&self) -> AddressRange {
+        let usable = self.usable();
+        self.range.map_or(usable, |range| AddressRange {
+            first: range.first.max(usable.first),
+            last: range.last.min(usable.last),
+        })
+    }
+}
+
+/// A prefix with host bits set is a typing mistake as often as not, so it is never rounded.
+fn network<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IpNet, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let remedy = match text.parse::<IpNet>() {
+        Ok(cidr) if cidr == cidr.trunc() => return Ok(cidr),
+        Ok(cidr) => format!("it has host bits set; did you mean {}?", cidr.trunc()),
+        Err(_) => "write it like 10.11.0.0/24 or 2001:db8:11::/64".into(),
+    };
+    Err(de::Error::custom(Invalid::new(&text, "a network", &remedy)))
+}
+
+/// `FIRST-LAST`, both included.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct AddressRange {
+    pub first: IpAddr,
+    pub last: IpAddr,
+}
+
+impl AddressRange {
+    pub fn contains(&self, address: IpAddr) -> bool {
+        (self.first..=self.last).contains(&address)
+    }
+
+    /// An address of either family as a number to count with.
+    pub fn number(address: IpAddr) -> u128 {
+        match address {
+            IpAddr::V4(address) => address.to_bits().into(),
+            IpAddr::V6(address) => address.to_bits(),
+        }
+    }
+
+    pub fn numbers(&self) -> std::ops::RangeInclusive<u128> {
+        Self::number(self.first)..=Self::number(self.last)
+    }
+
+    /// The inverse of [`Self::number`], in this range's family.
+    pub fn address(&self, number: u128) -> IpAddr {
+        match self.first {
+            IpAddr::V4(_) => IpAddr::V4((number as u32).into()),
+            IpAddr::V6(_) => IpAddr::V6(number.into()),
+        }
+    }
+
+    pub fn size(&self) -> u128 {
+        let (first, last) = self.numbers().into_inner();
+        last.checked_sub(first).map_or(0, |gap| gap.saturating_add(1))
+    }
+}
+
+impl FromStr for AddressRange {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let ends = text.split_once('-').and_then(|(first, last)| {
+            Some(Self { first: first.trim().parse().ok()?, last: last.trim().parse().ok()? })
+        });
+        ends.filter(|ends| ends.first.is_ipv4() == ends.last.is_ipv4() && ends.first <= ends.last)
+            .ok_or_else(|| {
+                Invalid::new(text, "a range", "write the lower end first: 10.11.0.10-10.11.0.199")
+            })
+    }
+}
+
+impl fmt::Display for AddressRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.first, self.last)
+    }
+}
+
+serde_as_text!(AddressRange);

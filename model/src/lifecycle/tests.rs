@@ -1,0 +1,102 @@
+use proptest::prelude::*;
+
+use super::{Input::*, *};
+
+const START: Timestamp = Timestamp::UNIX_EPOCH;
+const TO_LEAVE: [Input; 6] =
+    [ImageReady, PoweredOff, PoweredOn, NetworkBoot, Enrolled(1), AskedLeave(1)];
+
+fn after(inputs: &[Input]) -> Build {
+    let open = Build::open(HostState::Built, true, START);
+    inputs.iter().fold(open, |build, input| build.advance(input, START).unwrap())
+}
+
+#[test]
+fn every_step_has_a_deadline_and_fails_with_its_cause_and_remedy() {
+    for (done, &step) in Step::ALL.iter().enumerate() {
+        let build = after(&TO_LEAVE[..done]);
+        assert_eq!(build.advance(&Tick, build.deadline), Ok(build.clone()));
+        let failed = build.advance(&Tick, build.deadline + SignedDuration::from_secs(1)).unwrap();
+        assert_eq!(failed.host_state(), HostState::Failed);
+        let failure = failed.failure.unwrap();
+        assert_eq!(failure.step, step);
+        assert!(failure.cause.contains("did not") && !failure.remedy.is_empty());
+    }
+}
+
+#[test]
+fn a_machine_that_never_reports_is_capped_and_then_failed() {
+    let build =
+        after(&[ImageReady, PoweredOff, NetworkBoot, NetworkBoot, NetworkBoot, NetworkBoot]);
+    assert_eq!((build.attempts, build.outcome), (MOST_ATTEMPTS, Some(Outcome::Failed)));
+    assert_eq!(build.advance(&NetworkBoot, START), Err(Refusal::Closed(Outcome::Failed)));
+}
+
+#[test]
+fn leave_is_refused_after_cancellation_the_deadline_or_another_boot() {
+    let checking = after(&TO_LEAVE[..5]);
+    let late = checking.deadline + SignedDuration::from_secs(1);
+    assert_eq!(checking.advance(&AskedLeave(1), late), Err(Refusal::Overdue));
+    for input in [Cancelled, NetworkBoot] {
+        let build = checking.advance(&input, START).unwrap();
+        assert!(build.advance(&AskedLeave(1), START).is_err());
+    }
+}
+
+#[test]
+fn cancelling_restores_the_state_only_while_nothing_is_written() {
+    let cancel = |done: usize| after(&TO_LEAVE[..done]).advance(&Cancelled, START).unwrap();
+    assert_eq!(cancel(5).host_state(), HostState::Built);
+    assert_eq!(cancel(6).host_state(), HostState::Failed);
+}
+
+#[test]
+fn a_check_in_from_disk_closes_a_build_whose_report_was_lost() {
+    let build = after(&TO_LEAVE).advance(&CheckedInFromDisk(1), START).unwrap();
+    assert_eq!((build.outcome, build.first_check_in), (Some(Outcome::Built), Some(START)));
+    assert_eq!(build.advance(&Installed(1), START), Ok(build));
+}
+
+fn any_input() -> impl Strategy<Value = Input> {
+    (0..16, 0..=MOST_ATTEMPTS).prop_map(|(kind, attempt)| match kind {
+        0 => ImageReady,
+        1 => PoweredOff,
+        2 => PoweredOn,
+        3 | 4 => NetworkBoot,
+        5..=7 => Enrolled(attempt),
+        8..=10 => AskedLeave(attempt),
+        11 => Installed(attempt),
+        12 => CheckedInFromDisk(attempt),
+        13 => Failed { attempt: Some(attempt), cause: "c".into(), remedy: "r".into(), log: None },
+        14 => Cancelled,
+        _ => Tick,
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2_000, ..crate::seeded() })]
+
+    #[test]
+    fn no_order_of_events_breaks_the_grant(
+        done in 0..=TO_LEAVE.len(),
+        events in prop::collection::vec((any_input(), 0..6_i64), 0..40),
+    ) {
+        let (mut build, mut now) = (after(&TO_LEAVE[..done]), START);
+        for (input, minutes) in events {
+            now += SignedDuration::from_mins(minutes);
+            let Ok(next) = build.advance(&input, now) else { continue };
+            let in_time = build.is_open() && now <= build.deadline;
+            prop_assert!(next.attempts <= MOST_ATTEMPTS);
+            prop_assert!(build.is_open() || next.outcome == build.outcome);
+            prop_assert!(next.attempts == build.attempts || in_time);
+            if let AskedLeave(attempt) = input {
+                prop_assert!(in_time && attempt == build.attempts && build.step >= Step::Checks);
+            } else {
+                prop_assert_eq!(next.writer, build.writer);
+            }
+            prop_assert!(next.outcome != Some(Outcome::Built) || next.writer.is_some());
+            prop_assert!(next.outcome != Some(Outcome::Failed) || next.failure.is_some());
+            build = next;
+        }
+    }
+}

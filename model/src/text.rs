@@ -1,0 +1,58 @@
+//! Makes text from machines and users safe to print on a terminal.
+
+/// One line of at most `limit` characters, without control characters.
+pub fn line(text: &str, limit: usize) -> String {
+    let mut chars = text.trim().chars().map(|c| if is_control(c) { ' ' } else { c });
+    let mut line: String = chars.by_ref().take(limit).collect();
+    if chars.next().is_some() {
+        line.push('…');
+    }
+    line
+}
+
+/// The last `limit` lines, each cleaned as by [`line`] but keeping its indentation.
+pub fn tail(text: &str, limit: usize) -> String {
+    const WIDTH: usize = 500;
+    let lines: Vec<&str> = text.trim_end().lines().collect();
+    let kept = lines[lines.len().saturating_sub(limit)..].iter().map(|text| {
+        let indent = text.bytes().take(16).take_while(|&byte| byte == b' ').count();
+        format!("{:indent$}{}", "", line(text, WIDTH))
+    });
+    kept.collect::<Vec<_>>().join("\n")
+}
+
+/// `a, b, c`
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// A span of time in its largest whole unit: `40 s`, `12 min`, `3 h`, `5 days`.
+pub fn span(duration: jiff::SignedDuration) -> String {
+    match duration.as_secs().max(0) {
+        seconds @ ..60 => format!("{seconds} s"),
+        seconds @ ..7_200 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} h", seconds / 3_600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+/// Bidirectional overrides count too: they reorder what the reader sees.
+fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_codes_and_overlong_text_do_not_get_through() {
+        assert_eq!(line("a\x1b[2Jb\nc", 20), "a [2Jb c");
+        assert_eq!(line("äöüß", 2), "äö…");
+    }
+
+    #[test]
+    fn tail_keeps_the_last_lines_and_their_indentation() {
+        assert_eq!(tail("one\ntwo\n  three\x07\n", 2), "two\n  three ");
+    }
+}
