@@ -1,1 +1,34 @@
-//! The lab, the demo and the scenarios.
+//! The lab: virtual machines with simulated BMCs, beside the real `lariat` binary, on a network
+//! that nothing leaves. `docs/lab.md` says what is real in it and what is imitated.
+//!
+//! A [`Lab`] is the whole of it. A test that needs no guest takes only a [`Network`] and a
+//! [`Server`]. Each piece removes what it made when it is dropped, and all of them need root.
+
+mod disk;
+mod forwarder;
+mod host;
+mod image;
+mod lab;
+mod machine;
+mod namespace;
+mod network;
+mod process;
+mod server;
+mod wait;
+
+use std::path::{Path, PathBuf};
+
+pub use disk::{Disk, DiskSpec};
+pub use host::{Build, Event, Failure, Host};
+pub use lab::{Lab, scenario};
+pub use machine::{BootDevice, Firmware, Machine, MachineSpec};
+pub use namespace::Namespace;
+pub use network::Network;
+pub use process::{Run, with_deadline};
+pub use server::Server;
+pub use wait::{GUEST_DEADLINE, wait_for};
+
+/// A file of the checkout, by its path from the top.
+pub fn checkout(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}

@@ -1,0 +1,200 @@
+//! A QEMU machine and the ipmi_sim that powers it. The scripts are in `tests/machine/`.
+
+use std::net::Ipv4Addr;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::process::Command;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::image::Needs;
+use crate::process::{Daemon, print_tail, read_log};
+use crate::wait::START_DEADLINE;
+use crate::{Disk, DiskSpec, Namespace, Network, Run, checkout, wait_for};
+
+const BMC_USERNAME: &str = "admin";
+const BMC_PASSWORD: &str = "lab-password";
+
+#[derive(Clone, Copy)]
+pub enum Firmware {
+    Bios,
+    Uefi,
+}
+
+impl Firmware {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Bios => "bios",
+            Self::Uefi => "uefi",
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum BootDevice {
+    Disk,
+    Network,
+}
+
+impl BootDevice {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Disk => "disk",
+            Self::Network => "network",
+        }
+    }
+}
+
+/// A machine to put in the lab.
+pub struct MachineSpec {
+    pub firmware: Firmware,
+    /// What the firmware tries first when the BMC has no say.
+    pub first_boot_device: BootDevice,
+    /// In the firmware's order. SeaBIOS boots from no disk but the first.
+    pub disks: Vec<DiskSpec>,
+    /// The serial in the host's disk selector, if it has one.
+    pub selected_disk: Option<&'static str>,
+}
+
+impl MachineSpec {
+    /// One blank disk, which is first in the boot order.
+    pub fn new(firmware: Firmware) -> Self {
+        Self {
+            firmware,
+            first_boot_device: BootDevice::Disk,
+            disks: vec![DiskSpec::blank("SYSTEM")],
+            selected_disk: None,
+        }
+    }
+}
+
+/// A machine that starts powered off. If a test panics, the end of its serial log is printed.
+pub struct Machine {
+    name: String,
+    mac: String,
+    bmc_address: Ipv4Addr,
+    spec: MachineSpec,
+    disks: Vec<Disk>,
+    bmc: Daemon,
+    folder: PathBuf,
+    namespace: Namespace,
+}
+
+impl Machine {
+    /// Makes `node<number>`. Its MAC, DMI identity and BMC address follow from the number too.
+    pub(crate) fn new(
+        network: &Network,
+        number: u8,
+        spec: MachineSpec,
+        needs: Needs,
+    ) -> Result<Self> {
+        let namespace = network.namespace().clone();
+        let name = format!("node{number:02}");
+        let mac = format!("52:54:00:00:00:{number:02x}");
+        let uuid = format!("6c617269-6174-4c61-8200-{number:012x}");
+        let bmc_address = network.add_bmc_address(10 + number)?;
+        let folder = namespace.subfolder(&name)?;
+        let disks = spec.disks.iter().map(|disk| Disk::create(disk, &folder, needs.disk_mib));
+        let disks = disks.collect::<Result<Vec<_>>>()?;
+
+        let config = include_str!("../machine/lan.conf")
+            .replace("@ADDRESS@", &bmc_address.to_string())
+            .replace("@GUID@", &uuid.replace('-', ""))
+            .replace("@USERNAME@", BMC_USERNAME)
+            .replace("@PASSWORD@", BMC_PASSWORD);
+        fs::write(folder.join("lan.conf"), config)?;
+        symlink(checkout("tests/machine/chassis"), folder.join("chassis"))?;
+
+        let mut ipmi_sim = namespace.command("ipmi_sim");
+        ipmi_sim
+            .current_dir(&folder)
+            .args(["-n", "-c", "lan.conf", "-s", ".", "-f"])
+            .arg(checkout("tests/machine/bmc.emu"))
+            // The scripts inherit the machine's description from ipmi_sim.
+            .env("MACHINE_NAME", &name)
+            .env("FIRMWARE", spec.firmware.name())
+            .env("FIRST_BOOT_DEVICE", spec.first_boot_device.name())
+            .env("EMULATED_CPU", needs.emulated_cpu)
+            .env("MEMORY_MIB", needs.memory_mib.to_string())
+            .env("DMI_SERIAL", format!("LAB{number:05}"))
+            .env("DMI_UUID", uuid)
+            .env("MAC", &mac)
+            .env("TAP", network.add_tap()?)
+            .env("DISK_SERIALS", disks.iter().map(Disk::serial).collect::<Vec<_>>().join(" "));
+        let bmc = Daemon::start(&mut ipmi_sim, &folder.join("bmc.log"))?;
+
+        let mut machine = Self { name, mac, bmc_address, spec, disks, bmc, folder, namespace };
+        wait_for("the BMC to answer", START_DEADLINE, || {
+            ensure!(machine.bmc.is_running(), "ipmi_sim has exited:\n{}", machine.bmc_log());
+            Ok(machine.ipmitool("power status").ok())
+        })?;
+        Ok(machine)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn disks(&self) -> &[Disk] {
+        &self.disks
+    }
+
+    pub fn disk(&self, serial: &str) -> Result<&Disk> {
+        let disk = self.disks.iter().find(|disk| disk.serial() == serial);
+        disk.with_context(|| format!("{} has no disk {serial}", self.name))
+    }
+
+    /// Talks to the BMC behind Lariat's back, as in `ipmitool("chassis bootdev pxe")`.
+    pub fn ipmitool(&self, arguments: &str) -> Result<String> {
+        self.namespace
+            .command("ipmitool")
+            // ipmi_sim refuses cipher suite 17, and is silent when asked which suites it has.
+            .args(["-I", "lanplus", "-C", "3", "-U", BMC_USERNAME, "-P", BMC_PASSWORD])
+            .args(["-H", &self.bmc_address.to_string()])
+            .args(arguments.split_whitespace())
+            .run()
+    }
+
+    /// Where all that the machine has written to its serial port is kept.
+    pub fn serial_log_path(&self) -> PathBuf {
+        self.folder.join("serial.log")
+    }
+
+    fn bmc_log(&self) -> String {
+        read_log(&self.folder.join("bmc.log"))
+    }
+
+    /// Its entry in the inventory.
+    pub(crate) fn declaration(&self, group: &str) -> Value {
+        let mut host = json!({
+            "group": group,
+            "macs": [self.mac],
+            "firmware": self.spec.firmware.name(),
+            "bmc": {
+                "url": format!("ipmi://{}:623", self.bmc_address),
+                "username": BMC_USERNAME,
+                "password": BMC_PASSWORD,
+            },
+        });
+        if let Some(serial) = self.spec.selected_disk {
+            host["disk"] = json!({ "serial": serial });
+        }
+        host
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        self.bmc.kill();
+        // Should this fail, QEMU still ends with the namespace.
+        let mut chassis = Command::new(self.folder.join("chassis"));
+        let _ = chassis.current_dir(&self.folder).args(["set", "power", "0"]).run();
+
+        if thread::panicking() {
+            print_tail(&format!("{}: ipmi_sim and QEMU", self.name), &self.bmc_log());
+            print_tail(&format!("{}: serial port", self.name), &read_log(&self.serial_log_path()));
+        }
+    }
+}
