@@ -1,0 +1,64 @@
+# Each target installs the Debian packages that it lacks. Only that and the lab run as root.
+
+TARGET := x86_64-unknown-linux-gnu
+export LARIAT_BIN ?= $(CURDIR)/target/$(TARGET)/release/lariat
+# Spelled out so that root, who has another home, finds what the user built.
+export LARIAT_LAB_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lariat-lab
+
+INSTALL := tests/scripts/install-packages
+# Cargo builds as the user, and starts each test program through sudo.
+AS_ROOT := --config 'target.$(TARGET).runner = ["$(CURDIR)/tests/scripts/as-root"]'
+
+.PHONY: build demo test test-all quick lint pages scenarios lab
+.NOTPARALLEL:
+
+# Static, because the server hands its own executable to the nodes.
+build:
+	@$(INSTALL) build
+	RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target $(TARGET) -p lariat
+
+demo: lab
+	cargo build --locked -p lariat-tests --bin demo
+	@mkdir -p target/demo && rm -f target/demo/env
+	@exec tests/scripts/as-root target/debug/demo
+
+test: lint quick pages scenarios
+
+test-all: SCENARIOS := slow
+test-all: test
+
+# Tests that need neither root nor QEMU.
+quick:
+	@$(INSTALL) build quick
+	cargo test --locked --workspace
+
+lint: node_modules
+	@$(INSTALL) build lint
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+	grep -rlIZE '^#!.*\b(ba)?sh$$' --exclude-dir=.git --exclude-dir=node_modules --exclude-dir=target \
+		--exclude='*.md' --exclude='*.rs' . | xargs -0 shellcheck
+	npm run lint
+
+# The web pages in Chromium, with no guests behind them.
+pages: build node_modules
+	@$(INSTALL) browser
+	npm test
+
+# Two guests at a time: each keeps a core busy. ONLY=word runs the tests with that word in their name.
+SCENARIOS := lab
+scenarios: lab node_modules
+	@$(INSTALL) browser
+	cargo test --locked -p lariat-tests --tests --features $(SCENARIOS) $(AS_ROOT) -- --test-threads=2 $(ONLY)
+
+lab: build
+	@$(INSTALL) lab
+ifeq ($(LARIAT_LAB_IMAGES),)
+	@$(INSTALL) os
+	tests/os/build
+endif
+
+node_modules: package-lock.json
+	@$(INSTALL) node
+	npm ci
+	@touch $@
