@@ -1,0 +1,227 @@
+//! Calls to the server.
+
+use std::{net::SocketAddr, time::Duration};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use lariat_model::{
+    agent::{CheckIn, Config, Orders, Progress, Stage, files, routes},
+    api::Problem,
+    text,
+};
+use reqwest::StatusCode;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::state::State;
+
+/// Orders hold an Ignition config, with whatever files the operator put in it.
+const LARGEST_REPLY: usize = 32 << 20;
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
+
+/// The server understood and said no, so to ask again at once would not help.
+#[derive(Debug, thiserror::Error)]
+#[error("{detail} ({status})")]
+pub(crate) struct Refusal {
+    pub status: StatusCode,
+    pub detail: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CallError {
+    #[error(transparent)]
+    Refused(Refusal),
+    #[error("no server answers: {0}")]
+    Unanswered(String),
+}
+
+pub(crate) struct Client {
+    http: reqwest::Client,
+    state: State,
+    announced: Vec<SocketAddr>,
+    configured: Vec<SocketAddr>,
+}
+
+impl Client {
+    /// Presents the saved certificate, if there is one yet.
+    pub(crate) fn new(state: &State, config: &Config) -> anyhow::Result<Self> {
+        let announced = state.announced_servers();
+        ensure!(announced.len() + config.servers.len() > 0, "{} names no server", files::CONFIG);
+        let http = https(state, state.read(files::CERTIFICATE)?.as_deref())?;
+        Ok(Self { http, state: state.clone(), announced, configured: config.servers.clone() })
+    }
+
+    /// A certificate that does not fit the key never replaces one that does.
+    pub(crate) fn adopt_certificate(&mut self, certificate: &str) -> anyhow::Result<()> {
+        let http = https(&self.state, Some(certificate))?;
+        self.state.write(files::CERTIFICATE, certificate)?;
+        self.http = http;
+        Ok(())
+    }
+
+    /// Asks for orders, and remembers the servers that they announce.
+    pub(crate) async fn check_in(&mut self, stage: Stage) -> Result<Orders, Refusal> {
+        let orders: Orders = self.call(routes::CHECK_IN, &CheckIn { stage }).await?;
+        if !orders.servers.is_empty() && orders.servers != self.announced {
+            self.announced.clone_from(&orders.servers);
+            if let Err(error) = self.state.write_json(files::SERVERS, &self.announced) {
+                tracing::warn!("{error:#}");
+            }
+        }
+        Ok(orders)
+    }
+
+    /// Puts a line on the host's timeline if that can be done now. No install waits for one.
+    pub(crate) async fn note(&self, message: &str) {
+        tracing::info!("{message}");
+        let progress = Progress { message: text::line(message, 400) };
+        let call = self.call_once::<()>(routes::PROGRESS, &progress);
+        if !matches!(tokio::time::timeout(Duration::from_secs(10), call).await, Ok(Ok(()))) {
+            tracing::debug!("the server did not take that line");
+        }
+    }
+
+    /// Tries until a server accepts or refuses, however long that takes.
+    pub(crate) async fn call<R: DeserializeOwned>(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<R, Refusal> {
+        let mut pause = Duration::from_millis(500);
+        let mut complaint = Complaint::default();
+        loop {
+            match self.call_once(route, body).await {
+                Ok(reply) => return Ok(reply),
+                Err(CallError::Refused(refusal)) => return Err(refusal),
+                Err(error) => complaint.make(format!("{route}: {error}; still trying")),
+            }
+            tokio::time::sleep(jittered(pause)).await;
+            pause = LONGEST_BACK_OFF.min(pause * 2);
+        }
+    }
+
+    /// Tries each server once.
+    pub(crate) async fn call_once<R: DeserializeOwned>(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<R, CallError> {
+        let others = self.configured.iter().filter(|server| !self.announced.contains(server));
+        let servers: Vec<SocketAddr> = self.announced.iter().chain(others).copied().collect();
+        let mut errors = Vec::new();
+        for server in servers {
+            match self.post(server, route, body).await {
+                Ok(answer) => return answer.map_err(CallError::Refused),
+                Err(error) => errors.push(format!("{server}: {}", error.root_cause())),
+            }
+        }
+        Err(CallError::Unanswered(errors.join("; ")))
+    }
+
+    async fn post<R: DeserializeOwned>(
+        &self,
+        server: SocketAddr,
+        route: &str,
+        body: &impl Serialize,
+    ) -> anyhow::Result<Result<R, Refusal>> {
+        let mut reply =
+            self.http.post(format!("https://{server}{route}")).json(body).send().await?;
+        let mut bytes = Vec::new();
+        while let Some(chunk) = reply.chunk().await? {
+            ensure!(bytes.len() + chunk.len() <= LARGEST_REPLY, "the reply is too large");
+            bytes.extend_from_slice(&chunk);
+        }
+        interpret(reply.status(), &bytes)
+    }
+}
+
+/// The server's answer, or an error where there is none and another try may bring one.
+fn interpret<R: DeserializeOwned>(
+    status: StatusCode,
+    body: &[u8],
+) -> anyhow::Result<Result<R, Refusal>> {
+    if status.is_success() {
+        let json = if body.is_empty() { b"null" } else { body };
+        // serde's own message may quote a value, and orders hold secrets.
+        return serde_json::from_slice(json)
+            .map(Ok)
+            .map_err(|error| anyhow!("the reply is not understood at column {}", error.column()));
+    }
+    let detail = serde_json::from_slice::<Problem>(body)
+        .map_or_else(|_| "no reason was given".into(), |problem| text::line(&problem.detail, 400));
+    let busy = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
+    if busy || !status.is_client_error() {
+        bail!("{detail} ({status})");
+    }
+    Ok(Err(Refusal { status, detail }))
+}
+
+fn https(state: &State, certificate: Option<&str>) -> anyhow::Result<reqwest::Client> {
+    let authorities = reqwest::Certificate::from_pem_bundle(state.require(files::CA)?.as_bytes());
+    let authorities = (authorities.ok().filter(|found| !found.is_empty()))
+        .with_context(|| format!("{} holds no certificate", files::CA))?;
+    let mut builder = reqwest::Client::builder()
+        .tls_certs_only(authorities)
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .user_agent(concat!("lariat-agent/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(10))
+        .timeout(Duration::from_secs(60))
+        // A fleet's idle connections would each cost the server a descriptor.
+        .pool_max_idle_per_host(0);
+    let unusable = "the agent's key and certificate cannot be used";
+    if let Some(certificate) = certificate {
+        let pem = format!("{}\n{certificate}", state.require(files::KEY)?);
+        builder = builder.identity(reqwest::Identity::from_pem(pem.as_bytes()).context(unusable)?);
+    }
+    builder.build().context(unusable)
+}
+
+/// The time until the next check-in: what the server asks for, within reason.
+pub(crate) fn interval(orders: &Orders) -> Duration {
+    Duration::from_secs(orders.next_check_in_seconds.clamp(1, 3_600))
+}
+
+/// Up to a fifth less, so that machines which were powered on together drift apart.
+pub(crate) fn jittered(pause: Duration) -> Duration {
+    pause.mul_f64(1.0 - fastrand::f64() / 5.0)
+}
+
+/// Logs a trouble when it begins or changes, and not at each try while it lasts.
+#[derive(Default)]
+pub(crate) struct Complaint(Option<String>);
+
+impl Complaint {
+    pub(crate) fn make(&mut self, message: String) {
+        if self.0.as_ref() != Some(&message) {
+            tracing::warn!("{message}");
+            self.0 = Some(message);
+        }
+    }
+
+    pub(crate) fn withdraw(&mut self) {
+        self.0 = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn answer(status: u16, body: &str) -> anyhow::Result<Result<(), Refusal>> {
+        interpret(StatusCode::from_u16(status).unwrap(), body.as_bytes())
+    }
+
+    #[test]
+    fn a_refusal_is_final_and_carries_the_servers_reason() {
+        let problem = r#"{"title": "Conflict", "status": 409, "detail": "the host is protected"}"#;
+        assert_eq!(answer(409, problem).unwrap().unwrap_err().detail, "the host is protected");
+        assert_eq!(answer(401, "").unwrap().unwrap_err().status, 401);
+    }
+
+    #[test]
+    fn only_a_well_formed_success_is_taken_for_leave() {
+        assert!(matches!(answer(204, ""), Ok(Ok(()))));
+        for (status, body) in [(200, "<html>"), (302, ""), (408, ""), (429, ""), (503, "")] {
+            assert!(answer(status, body).is_err(), "{status}");
+        }
+    }
+}

@@ -1,0 +1,135 @@
+use std::{
+    fs,
+    os::unix::fs::{FileExt, symlink},
+    path::Path,
+};
+
+use lariat_model::{Size, inventory::Disk};
+use serde_json::{Value, json};
+
+use crate::disks::{Contents, Drive, Kind, inspect, lsblk};
+
+fn node(name: &str, kind: &str, keys: Value) -> Value {
+    let name = format!("/dev/{name}");
+    let mut node = json!({
+        "name": name, "kname": name, "type": kind, "size": 1024, "ro": false, "rm": false,
+        "rota": false,
+    });
+    node.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+    node
+}
+
+fn parse(nodes: &[Value]) -> Vec<Drive> {
+    let root = tempfile::tempdir().unwrap();
+    lsblk::parse(&json!({"blockdevices": nodes}).to_string(), root.path()).unwrap()
+}
+
+#[test]
+fn old_and_new_lsblk_describe_the_same_disk() {
+    let root = tempfile::tempdir().unwrap();
+    let by_path = root.path().join("dev/disk/by-path");
+    fs::create_dir_all(&by_path).unwrap();
+    symlink("../../sda", by_path.join("pci-0000:00:17.0-ata-1")).unwrap();
+    symlink("../../sda1", by_path.join("pci-0000:00:17.0-ata-0-part1")).unwrap();
+    let old = r#""size": "480103981056", "ro": "0", "rm": "0", "rota": "1", "model": "PM883   ""#;
+    let new = r#""size": 480103981056, "ro": false, "rm": false, "rota": true, "model": "PM883""#;
+    for fields in [old, new] {
+        let json = format!(
+            r#"{{"blockdevices": [{{"name": "/dev/sda", "kname": "/dev/sda", "type": "disk",
+                "tran": "sata", "serial": "S45N", "wwn": null, {fields}}}]}}"#
+        );
+        let expected = Disk {
+            device: "/dev/sda".into(),
+            serial: Some("S45N".into()),
+            wwn: None,
+            path: Some("/dev/disk/by-path/pci-0000:00:17.0-ata-1".into()),
+            model: Some("PM883".into()),
+            size: Size(480_103_981_056),
+            rotational: Some(true),
+        };
+        assert_eq!(lsblk::parse(&json, root.path()).unwrap()[0].disk, expected);
+    }
+    assert!(lsblk::parse(r#"{"blockdevices": [{"name": "/dev/sda"}]}"#, root.path()).is_err());
+}
+
+#[tokio::test]
+async fn the_installed_lsblk_is_understood() {
+    let drives = lsblk::list().await.unwrap();
+    assert!(drives.iter().all(|drive| drive.disk.device.starts_with("/dev/")));
+}
+
+#[test]
+fn what_is_no_fixed_disk_is_recognised() {
+    for (name, kind, keys, expected) in [
+        ("nvme0n1", "disk", json!({"tran": "nvme", "subsystems": "block"}), Kind::Fixed),
+        ("sda", "disk", json!({"subsystems": "block:scsi:usb:pci"}), Kind::Usb),
+        ("sda", "disk", json!({"rm": true, "size": null}), Kind::Removable),
+        ("sr0", "rom", json!({}), Kind::Optical),
+        ("zram0", "disk", json!({}), Kind::Virtual),
+        ("loop0", "loop", json!({}), Kind::Virtual),
+    ] {
+        assert_eq!(parse(&[node(name, kind, keys)])[0].kind, expected, "{name}");
+    }
+}
+
+#[test]
+fn an_array_holds_its_members_and_a_mirrored_boot_counts_as_boot() {
+    let member = |name: &str| {
+        let array = node("md0", "raid1", json!({"mountpoint": "/mnt"}));
+        let keys =
+            json!({"fstype": "linux_raid_member", "label": "any:md-boot", "children": [array]});
+        node(name, "disk", json!({"children": [node(&format!("{name}3"), "part", keys)]}))
+    };
+    let [array, sda, _] = &parse(&[member("sda"), member("sdb")])[..] else { panic!() };
+    assert_eq!(array.busy.as_deref(), Some("/dev/md0 is mounted at /mnt"));
+    assert_eq!(sda.busy.as_deref(), Some("/dev/sda3 is held by /dev/md0"));
+    assert_eq!(sda.boot.as_deref(), Some("/dev/sda3"));
+}
+
+#[test]
+fn a_multipath_device_stands_for_its_paths_and_does_not_make_them_busy() {
+    let boot = node("mapper/mpatha3", "part", json!({"label": "boot"}));
+    let map = node("mapper/mpatha", "mpath", json!({"kname": "/dev/dm-0", "children": [boot]}));
+    let drives = parse(&["sda", "sdb"].map(|name| node(name, "disk", json!({"children": [map]}))));
+    assert_eq!(drives.len(), 2);
+    for drive in drives {
+        assert_eq!((drive.target(), &drive.busy), ("/dev/mapper/mpatha", &None));
+        assert_eq!(drive.boot.as_deref(), Some("/dev/mapper/mpatha3"));
+    }
+}
+
+const SIZE: u64 = 8 << 20;
+
+fn image(path: &Path) -> Drive {
+    let disk = Disk { device: path.display().to_string(), size: Size(SIZE), ..Disk::default() };
+    Drive { disk, ..Drive::default() }
+}
+
+async fn contents(fill: u8, offset: u64, bytes: &[u8]) -> Contents {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, vec![fill; SIZE as usize]).unwrap();
+    file.as_file().write_all_at(bytes, offset).unwrap();
+    inspect(&image(file.path())).await
+}
+
+#[tokio::test]
+async fn a_disk_is_blank_only_without_signatures_and_with_uniform_ends() {
+    assert_eq!(contents(0, 0, b"").await, Contents::Blank);
+    assert_eq!(contents(0xff, 0, b"").await, Contents::Blank);
+    for offset in [0, (1 << 20) - 1, SIZE - (1 << 20), SIZE - 1] {
+        assert!(matches!(contents(0, offset, b"x").await, Contents::Used(_)), "{offset}");
+    }
+    // LUKS2's second header, which lies beyond both ends.
+    let mut header = [0; 264];
+    header[..8].copy_from_slice(b"SKUL\xba\xbe\0\x02");
+    header[256..].copy_from_slice(&(4u64 << 20).to_be_bytes());
+    let luks = contents(0, 4 << 20, &header).await;
+    assert_eq!(luks, Contents::Used("signatures: crypto_LUKS".into()));
+}
+
+#[tokio::test]
+async fn a_disk_that_cannot_be_read_to_its_end_is_not_blank() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(SIZE / 2).unwrap();
+    assert!(matches!(inspect(&image(file.path())).await, Contents::Unreadable(_)));
+}

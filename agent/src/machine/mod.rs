@@ -1,0 +1,49 @@
+//! What the kernel says of this machine. The readers take the folder that holds `sys` and `proc`.
+
+mod facts;
+mod nics;
+#[cfg(test)]
+mod tests;
+
+use std::{fs, path::Path};
+
+use lariat_model::{Mac, agent::Stage, identity::Identity, inventory::Firmware};
+use serde_json::{Map, Value};
+
+use self::nics::Nic;
+use crate::disks;
+
+pub(crate) async fn facts(stage: Stage) -> Map<String, Value> {
+    let root = Path::new("/");
+    let drives = disks::list().await.inspect_err(|error| tracing::debug!("{error:#}"));
+    facts::gather(root, stage, &nics::find(root).await, &drives.unwrap_or_default())
+}
+
+pub(crate) async fn identity(declared: &[Mac]) -> Identity {
+    let root = Path::new("/");
+    identify(root, &nics::find(root).await, declared)
+}
+
+/// A USB adapter goes from machine to machine, so it counts only where the operator says so.
+fn identify(root: &Path, nics: &[Nic], declared: &[Mac]) -> Identity {
+    let own = nics.iter().filter(|nic| !nic.usb || declared.contains(&nic.mac));
+    Identity {
+        macs: own.map(|nic| nic.mac).collect(),
+        serial: dmi(root, "product_serial"),
+        uuid: dmi(root, "product_uuid"),
+    }
+}
+
+pub(crate) fn firmware(root: &Path) -> Firmware {
+    if root.join("sys/firmware/efi").exists() { Firmware::Uefi } else { Firmware::Bios }
+}
+
+fn dmi(root: &Path, name: &str) -> Option<String> {
+    read(root.join("sys/class/dmi/id").join(name))
+}
+
+/// A file's text, if it has any. Firmware strings are not always UTF-8.
+pub(crate) fn read(path: impl AsRef<Path>) -> Option<String> {
+    let text = String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned();
+    (!text.is_empty()).then_some(text)
+}
