@@ -1,1 +1,112 @@
-fn main() {}
+//! The command line: the server, the agent, and a client of the API.
+
+mod apply;
+mod catalog;
+mod client;
+mod host;
+mod inventory_file;
+mod output;
+mod provision;
+mod pull;
+mod serve;
+mod set;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use lariat_model::{api::SignInLink, inventory::Kind};
+
+use crate::{client::Client, output::Output};
+
+/// Bare-metal provisioning: IPMI, DHCP, TFTP, HTTP and an agent, in one binary.
+///
+/// Commands other than `serve` call the API. They find it by LARIAT_URL, LARIAT_TOKEN and
+/// LARIAT_CA, or else by the data folder of a server on this machine.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// The server's data folder [default: /var/lib/lariat]
+    #[arg(long, global = true, env = "LARIAT_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Print data as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(serve::Flags),
+    /// Add and change what an inventory file declares, all or nothing
+    Apply {
+        /// YAML or JSON; `-` is standard input
+        #[arg(short, long, value_name = "PATH")]
+        file: PathBuf,
+    },
+    /// List, provision and power machines
+    #[command(subcommand)]
+    Host(host::Command),
+    /// Subnets and their addresses
+    #[command(subcommand)]
+    Subnet(catalog::SubnetCommand),
+    /// The live systems that install an OS
+    #[command(subcommand)]
+    Image(catalog::ImageCommand),
+    /// The keys that hosts share
+    #[command(subcommand)]
+    Group(catalog::Command),
+    /// Print a link that signs a browser in, once
+    SignIn,
+    /// Run on a node. Lariat installs and starts this itself
+    #[command(hide = true)]
+    Agent {
+        /// The folder under which the agent's own files are
+        #[arg(long, default_value = "/")]
+        root: PathBuf,
+    },
+}
+
+const DEFAULT_DATA_DIR: &str = "/var/lib/lariat";
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    lariat_server::install_crypto();
+    match run(Cli::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if output::reader_has_left(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!(
+                "error: {}",
+                output::printable(&format!("{error:#}")).replace('\n', "\n       ")
+            );
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(Cli { data_dir, json, command }: Cli) -> Result<()> {
+    let out = Output { json };
+    let client = || Client::new(data_dir.as_deref().unwrap_or(DEFAULT_DATA_DIR.as_ref()));
+    match command {
+        Command::Serve(flags) => serve::run(flags, data_dir).await,
+        Command::Agent { root } => {
+            serve::start_logging()?;
+            Ok(lariat_agent::run(&root).await?)
+        }
+        Command::Apply { file } => apply::run(&client()?, out, &file).await,
+        Command::Host(command) => host::run(&client()?, out, command).await,
+        Command::Subnet(command) => catalog::subnet(&client()?, out, command).await,
+        Command::Image(command) => catalog::image(&client()?, out, command).await,
+        Command::Group(command) => catalog::run(&client()?, out, Kind::Group, command).await,
+        Command::SignIn => {
+            let client = client()?;
+            let SignInLink { path, expires_at } =
+                client.json(client.request(reqwest::Method::POST, "sign-in-links")).await?;
+            let url = format!("{}{path}", client.url());
+            out.data(&serde_json::json!({"url": url, "expires_at": expires_at}), || Ok(url.clone()))
+        }
+    }
+}

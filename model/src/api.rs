@@ -139,6 +139,34 @@ pub struct HostStatus {
     pub build: Option<Build>,
 }
 
+impl HostStatus {
+    /// The disk that a build would write, in words for a confirmation.
+    pub fn disk_to_write(&self) -> String {
+        match (&self.effective.disk, &self.recorded_disk) {
+            (Some(selector), _) => format!("the disk that matches `{selector}`"),
+            (None, Some(disk)) => format!("{disk}, the disk of its last install"),
+            (None, None) => "its only eligible disk".into(),
+        }
+    }
+}
+
+impl HostView {
+    /// Why the host cannot be provisioned now, in words that follow its name.
+    pub fn obstacle(&self, erase: bool) -> Option<&'static str> {
+        if self.declared.protected {
+            Some("is protected: remove `protected` from the host to install it")
+        } else if self.status.state == HostState::Building {
+            Some("is already building: wait, or cancel that build")
+        } else if self.status.effective.image.is_none() {
+            Some("has no image: set `image` on the host or on its group")
+        } else if self.status.needs_erase && !erase {
+            Some("has been installed before: give --erase to overwrite its disk")
+        } else {
+            None
+        }
+    }
+}
+
 words! {
     Power { On = "on", Off = "off", Unknown = "unknown" }
 }
@@ -153,7 +181,16 @@ words! {
 
 words! {
     /// What `lariat host render` can show.
-    Rendering { Ipxe = "ipxe", Ignition = "ignition", Config = "config", Live = "live" }
+    Rendering {
+        /// The script that the machine would get now.
+        Ipxe = "ipxe",
+        /// The script that it gets during a build.
+        Install = "install",
+        /// The installed system's first-boot config.
+        Ignition = "ignition",
+        /// The live system's config.
+        Live = "live",
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

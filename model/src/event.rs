@@ -50,6 +50,7 @@ pub enum Event {
     DhcpOffered { mac: Mac, address: Ipv4Addr, client: String, file: Option<String> },
     DhcpAcknowledged { mac: Mac, address: Ipv4Addr },
     DhcpRefused { mac: Mac, reason: String },
+    DhcpDeclined { mac: Mac, address: Ipv4Addr },
     DhcpUnanswered { mac: Mac, reason: String },
     UnknownArchitecture { mac: Mac, number: u16 },
     TftpSent { file: String, size: Size },
@@ -58,6 +59,29 @@ pub enum Event {
 }
 
 impl Event {
+    /// Whether it is the routine traffic of machines, which comes in any amount.
+    pub fn is_exchange(&self) -> bool {
+        matches!(
+            self,
+            Self::DiskScriptServed { .. }
+                | Self::IgnitionServed
+                | Self::AgentProgress { .. }
+                | Self::CertificateRenewed
+                | Self::FactsReceived { .. }
+                | Self::PowerRead { .. }
+                | Self::BmcFailed { .. }
+                | Self::DhcpOffered { .. }
+                | Self::DhcpAcknowledged { .. }
+                | Self::DhcpRefused { .. }
+                | Self::DhcpDeclined { .. }
+                | Self::DhcpUnanswered { .. }
+                | Self::UnknownArchitecture { .. }
+                | Self::TftpSent { .. }
+                | Self::TftpFailed { .. }
+                | Self::HttpRequested { .. }
+        )
+    }
+
     pub fn is_trouble(&self) -> bool {
         matches!(
             self,
@@ -65,6 +89,7 @@ impl Event {
                 | Self::BuildFailed { .. }
                 | Self::BmcFailed { .. }
                 | Self::DhcpRefused { .. }
+                | Self::DhcpDeclined { .. }
                 | Self::DhcpUnanswered { .. }
                 | Self::UnknownArchitecture { .. }
                 | Self::TftpFailed { .. }
@@ -131,6 +156,9 @@ impl fmt::Display for Event {
             }
             Self::DhcpAcknowledged { mac, address } => write!(f, "DHCP leased {address} to {mac}"),
             Self::DhcpRefused { mac, reason } => write!(f, "DHCP refused {mac}: {reason}"),
+            Self::DhcpDeclined { mac, address } => {
+                write!(f, "{mac} declined {address}: another machine is using that address")
+            }
             Self::DhcpUnanswered { mac, reason } => {
                 write!(f, "DHCP did not answer {mac}: {reason}")
             }

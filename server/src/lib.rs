@@ -1,1 +1,59 @@
-//! The control plane.
+//! The control plane. Internal to the `lariat` binary: what is `pub` here is for the pages.
+//!
+//! Imports point down this file. The doors call the operations, which call the drivers, and an
+//! operation calls only those that are listed after it.
+
+// The process.
+mod data_dir;
+mod serve;
+mod sockets;
+mod worker;
+
+// Doors.
+mod api;
+mod boot;
+mod dhcp;
+mod foreman;
+mod http;
+mod tftp;
+
+// Operations.
+pub mod provision;
+
+pub mod power;
+
+pub mod inventory;
+
+pub mod config;
+
+mod directory;
+pub mod facts;
+pub mod images;
+mod ipam;
+
+pub mod access;
+pub mod timeline;
+
+// What operations share.
+mod app;
+mod error;
+mod site;
+
+// Drivers.
+mod blobs;
+mod bmc;
+mod executable;
+mod loaders;
+mod pki;
+mod store;
+mod templates;
+mod vault;
+
+#[cfg(test)]
+mod tests;
+
+pub use app::App;
+pub use error::{Error, Result};
+pub use http::Peer;
+pub use pki::install_crypto;
+pub use serve::{Config, Server, StartError};

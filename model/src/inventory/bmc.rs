@@ -27,7 +27,7 @@ pub struct Bmc {
 }
 
 /// `ipmi://ADDRESS[:PORT]`. Never a name: two names may be one BMC, and DNS may be down.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BmcUrl(pub SocketAddr);
 
 impl From<IpAddr> for BmcUrl {

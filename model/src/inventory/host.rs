@@ -85,24 +85,38 @@ pub struct Effective {
     pub auto_updates: bool,
 }
 
-impl Host {
-    /// `params` are merged by key; any other key of the host's replaces the group's.
-    pub fn effective(&self, group: &Group) -> Effective {
-        fn own_or<T: Clone>(own: &Option<T>, inherited: &Option<T>) -> Option<T> {
-            own.as_ref().or(inherited.as_ref()).cloned()
-        }
+/// `params` are merged by key; any other key of `$own` replaces the group's.
+macro_rules! inherit {
+    ($own:expr, $group:expr) => {
         Effective {
-            image: own_or(&self.image, &group.image),
-            subnets: own_or(&self.subnets, &group.subnets).unwrap_or_default(),
-            ssh_keys: own_or(&self.ssh_keys, &group.ssh_keys).unwrap_or_default(),
-            params: group.params.clone().into_iter().chain(self.params.clone()).collect(),
-            console: own_or(&self.console, &group.console),
-            kernel_args: own_or(&self.kernel_args, &group.kernel_args).unwrap_or_default(),
-            firmware: self.firmware.or(group.firmware),
-            local_boot: self.local_boot.or(group.local_boot),
-            disk: own_or(&self.disk, &group.disk),
-            auto_updates: self.auto_updates.or(group.auto_updates).unwrap_or(false),
+            image: own_or(&$own.image, &$group.image),
+            subnets: own_or(&$own.subnets, &$group.subnets).unwrap_or_default(),
+            ssh_keys: own_or(&$own.ssh_keys, &$group.ssh_keys).unwrap_or_default(),
+            params: $group.params.clone().into_iter().chain($own.params.clone()).collect(),
+            console: own_or(&$own.console, &$group.console),
+            kernel_args: own_or(&$own.kernel_args, &$group.kernel_args).unwrap_or_default(),
+            firmware: $own.firmware.or($group.firmware),
+            local_boot: $own.local_boot.or($group.local_boot),
+            disk: own_or(&$own.disk, &$group.disk),
+            auto_updates: $own.auto_updates.or($group.auto_updates).unwrap_or(false),
         }
+    };
+}
+
+fn own_or<T: Clone>(own: &Option<T>, inherited: &Option<T>) -> Option<T> {
+    own.as_ref().or(inherited.as_ref()).cloned()
+}
+
+impl Host {
+    pub fn effective(&self, group: &Group) -> Effective {
+        inherit!(self, group)
+    }
+}
+
+impl Group {
+    /// What a host that overrides nothing gets.
+    pub fn alone(&self) -> Effective {
+        inherit!(self, self)
     }
 }
 

@@ -1,0 +1,121 @@
+//! What can be done to one host, and read of it.
+
+use axum::{
+    Json, Router,
+    extract::{Path, State},
+    http::{StatusCode, header},
+    response::IntoResponse,
+    routing::{get, post},
+};
+use lariat_model::{
+    HostName,
+    api::{
+        BootRequest, Entry, FactsView, Page, PowerReply, PowerRequest, ProvisionReply,
+        ProvisionRequest, Rendering,
+    },
+    lifecycle::Build,
+};
+
+use super::paging::Paging;
+use crate::{
+    App, Error, Result,
+    access::Operator,
+    config, facts,
+    http::{Body, Parsed},
+    inventory, power, provision, timeline,
+};
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .route("/hosts/{name}/provision", post(provision))
+        .route("/hosts/{name}/cancel", post(cancel))
+        .route("/hosts/{name}/forget", post(forget))
+        .route("/hosts/{name}/power", post(power))
+        .route("/hosts/{name}/boot", post(boot))
+        .route("/hosts/{name}/facts", get(facts))
+        .route("/hosts/{name}/events", get(events))
+        .route("/hosts/{name}/render/{what}", get(render))
+}
+
+async fn provision(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<HostName>,
+    Body(request): Body<ProvisionRequest>,
+) -> Result<(StatusCode, Json<ProvisionReply>)> {
+    Ok((StatusCode::ACCEPTED, Json(provision::start(&app, &operator, &name, request.erase).await?)))
+}
+
+async fn cancel(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<HostName>,
+) -> Result<Json<Build>> {
+    provision::cancel(&app, &operator, &name).await.map(Json)
+}
+
+async fn forget(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<HostName>,
+) -> Result<StatusCode> {
+    inventory::forget_hardware(&app, &operator, &name).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn power(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<HostName>,
+    Body(request): Body<PowerRequest>,
+) -> Result<Json<PowerReply>> {
+    Ok(Json(PowerReply { power: power::switch(&app, &operator, &name, request.action).await? }))
+}
+
+async fn boot(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<HostName>,
+    Body(request): Body<BootRequest>,
+) -> Result<StatusCode> {
+    power::set_boot(&app, &operator, &name, request).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn facts(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<HostName>,
+) -> Result<Json<FactsView>> {
+    facts::of(&app, &operator, &name).await.map(Json)
+}
+
+async fn events(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<HostName>,
+    paging: Paging,
+) -> Result<Json<Page<Entry>>> {
+    let after = match paging.cursor.as_str() {
+        "" => 0,
+        cursor => cursor.parse().map_err(|_| {
+            Error::Invalid("`cursor` is a page's `next`, or an event's `id`".into())
+        })?,
+    };
+    let rest = timeline::after(&app, &operator, &name, after, paging.limit + 1).await?;
+    Ok(Json(paging.page(rest, |entry| entry.id.to_string())))
+}
+
+async fn render(
+    State(app): State<App>,
+    operator: Operator,
+    Path((name, what)): Path<(String, String)>,
+) -> Result<impl IntoResponse> {
+    let what = what.parse()?;
+    let kind = match what {
+        Rendering::Ipxe | Rendering::Install => "text/plain; charset=utf-8",
+        Rendering::Ignition | Rendering::Live => "application/json",
+    };
+    Ok((
+        [(header::CONTENT_TYPE, kind)],
+        config::render(&app, &operator, &name.parse()?, what).await?,
+    ))
+}

@@ -1,0 +1,200 @@
+//! List, GET, PUT and DELETE for each kind in the inventory, and `apply` for many at once.
+
+use std::{fmt::Display, net::IpAddr, str::FromStr};
+
+use axum::{
+    Json, Router,
+    extract::{Path, State},
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::{delete, get, post},
+};
+use lariat_model::{
+    HostName, Invalid, Name,
+    api::{self, Action, Applied, Page, View},
+    inventory::{Group, Host, Image, Inventory, Kind, Subnet},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+
+use super::paging::Paging;
+use crate::{
+    App, Error, Result,
+    access::Operator,
+    http::{Body, Parsed, from_json},
+    inventory::{self, Edit, Expected, Precondition, Renames},
+};
+
+const LARGEST_ITEM: usize = 1 << 20;
+/// Room for 50,000 hosts.
+const LARGEST_INVENTORY: usize = 32 << 20;
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .merge(collection::<Subnet>())
+        .merge(collection::<Image>())
+        .merge(collection::<Group>())
+        .merge(collection::<Host>())
+        .route("/apply", post(apply))
+        .route("/reserved-addresses/{address}", delete(release))
+}
+
+fn collection<R: Resource>() -> Router<App> {
+    Router::new()
+        .route(&format!("/{}s", R::KIND), get(list::<R>))
+        .route(&format!("/{}s/{{name}}", R::KIND), get(show::<R>).put(put::<R>).delete(remove::<R>))
+}
+
+type ViewOf<R> = View<<R as Resource>::Name, R, <R as Resource>::Status>;
+
+/// A kind of thing in the inventory, by the type of its declared keys.
+trait Resource: Serialize + DeserializeOwned + Send + Sync + 'static {
+    const KIND: Kind;
+    type Name: FromStr<Err = Invalid> + Display + Serialize + PartialEq + Clone + Send + Sync;
+    type Status: Serialize + Send;
+
+    fn declare(self, name: Self::Name, inventory: &mut Inventory);
+
+    fn all(
+        app: &App,
+        operator: &Operator,
+        search: &str,
+    ) -> impl Future<Output = Result<Vec<ViewOf<Self>>>> + Send;
+
+    fn one(
+        app: &App,
+        operator: &Operator,
+        name: &Self::Name,
+    ) -> impl Future<Output = Result<ViewOf<Self>>> + Send {
+        async move {
+            let found =
+                Self::all(app, operator, "").await?.into_iter().find(|view| view.name == *name);
+            found.ok_or_else(|| Error::NotFound(format!("there is no {} named {name}", Self::KIND)))
+        }
+    }
+}
+
+macro_rules! catalog_resource {
+    ($kind:ident, $plural:ident, $status:ty) => {
+        impl Resource for $kind {
+            const KIND: Kind = Kind::$kind;
+            type Name = Name;
+            type Status = $status;
+
+            fn declare(self, name: Name, inventory: &mut Inventory) {
+                inventory.$plural.insert(name, self);
+            }
+
+            async fn all(app: &App, operator: &Operator, _: &str) -> Result<Vec<ViewOf<Self>>> {
+                inventory::$plural(app, operator).await
+            }
+        }
+    };
+}
+
+catalog_resource!(Subnet, subnets, api::SubnetStatus);
+catalog_resource!(Image, images, api::ImageStatus);
+catalog_resource!(Group, groups, api::GroupStatus);
+
+impl Resource for Host {
+    const KIND: Kind = Kind::Host;
+    type Name = HostName;
+    type Status = api::HostStatus;
+
+    fn declare(self, name: HostName, inventory: &mut Inventory) {
+        inventory.hosts.insert(name, self);
+    }
+
+    async fn all(app: &App, operator: &Operator, search: &str) -> Result<Vec<ViewOf<Self>>> {
+        inventory::hosts(app, operator, search).await
+    }
+
+    async fn one(app: &App, operator: &Operator, name: &HostName) -> Result<ViewOf<Self>> {
+        inventory::host(app, operator, name).await
+    }
+}
+
+async fn list<R: Resource>(
+    State(app): State<App>,
+    operator: Operator,
+    paging: Paging,
+) -> Result<Json<Page<ViewOf<R>>>> {
+    let all = R::all(&app, &operator, &paging.q).await?.into_iter();
+    let rest = all.skip_while(|view| view.name.to_string() <= paging.cursor);
+    Ok(Json(paging.page(rest, |view| view.name.to_string())))
+}
+
+async fn show<R: Resource>(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<R::Name>,
+) -> Result<Response> {
+    let view = R::one(&app, &operator, &name).await?;
+    Ok(([(header::ETAG, inventory::etag(&view.declared))], Json(view)).into_response())
+}
+
+async fn put<R: Resource>(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<R::Name>,
+    headers: HeaderMap,
+    Body(mut fields): Body<Map<String, Value>, LARGEST_ITEM>,
+) -> Result<(StatusCode, Response)> {
+    let id = fields.get("id").and_then(Value::as_i64);
+    fields
+        .retain(|key, _| key != "name" && !api::read_only_fields(R::KIND).contains(&key.as_str()));
+    let mut edit = Edit { only_if: precondition(R::KIND, &name, &headers), ..Edit::default() };
+    // What GET gave for one host, PUT under another name, is that host renamed. A second host
+    // that merely repeats its MACs is a clash.
+    edit.renames = id.map_or(Renames::Never, Renames::IfSameMacs);
+    from_json::<R, _>(Value::Object(fields))?.declare(name.clone(), &mut edit.declare);
+
+    let changes = inventory::edit(&app, &operator, edit).await?.changes;
+    let is_new = changes.iter().any(|change| change.action == Action::Added);
+    let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, show::<R>(State(app), operator, Parsed(name)).await?))
+}
+
+async fn remove<R: Resource>(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<R::Name>,
+    headers: HeaderMap,
+) -> Result<StatusCode> {
+    let only_if = precondition(R::KIND, &name, &headers);
+    let edit = Edit { delete: Some((R::KIND, name.to_string())), only_if, ..Edit::default() };
+    inventory::edit(&app, &operator, edit).await.map(|_| StatusCode::NO_CONTENT)
+}
+
+fn precondition(kind: Kind, name: &impl Display, headers: &HeaderMap) -> Option<Precondition> {
+    let value = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let expected =
+        match (value(header::IF_MATCH).as_deref(), value(header::IF_NONE_MATCH).as_deref()) {
+            (Some("*"), _) => Expected::Present,
+            (Some(tags), _) => {
+                Expected::Unchanged(tags.split(',').map(|tag| tag.trim().into()).collect())
+            }
+            (None, Some("*")) => Expected::Absent,
+            (None, _) => return None,
+        };
+    Some(Precondition { kind, name: name.to_string(), expected })
+}
+
+async fn apply(
+    State(app): State<App>,
+    operator: Operator,
+    Body(declare): Body<Inventory, LARGEST_INVENTORY>,
+) -> Result<Json<Applied>> {
+    let edit = Edit { declare, renames: Renames::ByMacs, ..Edit::default() };
+    inventory::edit(&app, &operator, edit).await.map(Json)
+}
+
+async fn release(
+    State(app): State<App>,
+    operator: Operator,
+    Path(address): Path<String>,
+) -> Result<StatusCode> {
+    let address: IpAddr =
+        address.parse().map_err(|_| Error::Invalid("that is not an IP address".into()))?;
+    inventory::release_address(&app, &operator, address).await.map(|()| StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,57 @@
+//! `/v1`, the API that the command line and scripts use.
+
+pub(crate) mod agent;
+mod hosts;
+mod images;
+mod inventory;
+mod paging;
+
+use axum::{
+    Json, Router,
+    extract::{FromRequestParts, State},
+    http::{StatusCode, header, request::Parts},
+    routing::post,
+};
+use lariat_model::api::SignInLink;
+
+use crate::{
+    App, Error, Result,
+    access::{self, Operator},
+    http::problem,
+};
+
+pub(crate) fn routes() -> Router<App> {
+    let v1 = Router::new()
+        .merge(inventory::routes())
+        .merge(hosts::routes())
+        .merge(images::routes())
+        .route("/sign-in-links", post(sign_in_link))
+        .fallback(async || Error::NotFound("there is no such route".into()))
+        .method_not_allowed_fallback(async || {
+            problem(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method".into())
+        });
+    Router::new().nest("/v1", v1)
+}
+
+/// Cookies do not count here, so no other site can make a browser call the API.
+impl FromRequestParts<App> for Operator {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let missing = || Error::Unauthenticated("send `Authorization: Bearer TOKEN`".into());
+        access::by_token(app, authorization(parts, "Bearer").ok_or_else(missing)?).await
+    }
+}
+
+pub(crate) fn authorization<'a>(parts: &'a Parts, scheme: &str) -> Option<&'a str> {
+    let (sent, credentials) =
+        parts.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    sent.eq_ignore_ascii_case(scheme).then_some(credentials)
+}
+
+async fn sign_in_link(
+    State(app): State<App>,
+    operator: Operator,
+) -> Result<(StatusCode, Json<SignInLink>)> {
+    Ok((StatusCode::CREATED, Json(access::new_link(&app, &operator).await?)))
+}

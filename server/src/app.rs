@@ -1,0 +1,100 @@
+//! All that an operation needs.
+
+use std::{ops::Deref, path::PathBuf, sync::Arc};
+
+use jiff::Timestamp;
+use lariat_model::HostName;
+use tokio::sync::Notify;
+
+use crate::{
+    Error, Result,
+    blobs::Blobs,
+    bmc, directory,
+    executable::Executables,
+    pki::Ca,
+    site::Site,
+    store::{HostRow, Journal, Store, Tx},
+    timeline,
+    vault::Vault,
+};
+
+/// A handle that is cheap to clone.
+#[derive(Clone)]
+pub struct App(Arc<Parts>);
+
+pub struct Parts {
+    pub(crate) data_dir: PathBuf,
+    pub(crate) site: Site,
+    pub(crate) store: Store,
+    pub(crate) journal: Journal,
+    pub(crate) blobs: Blobs,
+    pub(crate) vault: Vault,
+    pub(crate) ca: Arc<Ca>,
+    pub(crate) bmcs: bmc::Queues,
+    pub(crate) executables: Executables,
+    pub(crate) directory: directory::Cache,
+    pub(crate) exchanges: timeline::RateLimit,
+    /// Saves the worker its wait when there is a new build or pull.
+    pub(crate) work_waiting: Notify,
+    #[cfg(test)]
+    pub(crate) skipped_seconds: std::sync::atomic::AtomicI64,
+}
+
+impl App {
+    pub(crate) fn new(
+        data_dir: PathBuf,
+        site: Site,
+        store: Store,
+        blobs: Blobs,
+        vault: Vault,
+        ca: Ca,
+    ) -> Self {
+        Self(Arc::new(Parts {
+            data_dir,
+            site,
+            journal: Journal::start(store.clone()),
+            store,
+            blobs,
+            vault,
+            ca: Arc::new(ca),
+            bmcs: Default::default(),
+            executables: Default::default(),
+            directory: Default::default(),
+            exchanges: Default::default(),
+            work_waiting: Notify::new(),
+            #[cfg(test)]
+            skipped_seconds: Default::default(),
+        }))
+    }
+
+    /// To the millisecond, as it is stored.
+    pub fn now(&self) -> Timestamp {
+        let now = Timestamp::now().as_millisecond();
+        #[cfg(test)]
+        let now = now + self.skipped_seconds.load(std::sync::atomic::Ordering::SeqCst) * 1_000;
+        Timestamp::from_millisecond(now).unwrap_or_default()
+    }
+}
+
+impl Deref for App {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+pub(crate) fn no_such_host(name: &HostName) -> Error {
+    Error::NotFound(format!("there is no host named {name}: `lariat host list` shows them"))
+}
+
+pub(crate) async fn host_named(tx: &mut Tx, name: &HostName) -> Result<HostRow> {
+    let id = tx.host_id_by_name(name).await?.ok_or_else(|| no_such_host(name))?;
+    tx.host(id).await?.ok_or_else(|| no_such_host(name))
+}
+
+/// As [`host_named`], for a transaction that will change the host.
+pub(crate) async fn lock_host_named(tx: &mut Tx, name: &HostName) -> Result<HostRow> {
+    let id = tx.host_id_by_name(name).await?.ok_or_else(|| no_such_host(name))?;
+    tx.lock_host(id).await?.ok_or_else(|| no_such_host(name))
+}

@@ -1,0 +1,132 @@
+//! Immutable files named by their SHA-256: images and agents.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::{self, Read},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use lariat_model::Digest;
+use ring::digest;
+use tempfile::NamedTempFile;
+
+use crate::vault;
+
+/// Far more than any live system.
+pub(crate) const LARGEST: u64 = 8 << 30;
+
+#[derive(Clone)]
+pub(crate) struct Blobs {
+    dir: PathBuf,
+    /// How each file stood when it was last hashed. The lock also keeps a hundred builds from
+    /// hashing one image a hundred times.
+    verified: Arc<Mutex<HashMap<Digest, Stamp>>>,
+}
+
+/// The size and the time of the last change, which no writer can set back.
+type Stamp = (u64, i64, i64);
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Health {
+    Intact,
+    Missing,
+    /// It was damaged, and has been removed.
+    Corrupt,
+}
+
+impl Blobs {
+    pub(crate) fn open(dir: PathBuf) -> io::Result<Self> {
+        // An upload cannot be resumed, so what is left of one is litter.
+        if dir.join("uploads").exists() {
+            fs::remove_dir_all(dir.join("uploads"))?;
+        }
+        for folder in ["sha256", "downloads", "uploads"] {
+            fs::create_dir_all(dir.join(folder))?;
+        }
+        Ok(Self { dir, verified: Arc::default() })
+    }
+
+    pub(crate) fn path(&self, digest: Digest) -> PathBuf {
+        self.dir.join("sha256").join(digest.hex())
+    }
+
+    pub(crate) fn has(&self, digest: Digest) -> bool {
+        self.path(digest).is_file()
+    }
+
+    /// Where a download gathers, and is found again after an interruption.
+    pub(crate) fn download_path(&self, digest: Digest) -> PathBuf {
+        self.dir.join("downloads").join(digest.hex())
+    }
+
+    pub(crate) fn upload_file(&self) -> io::Result<NamedTempFile> {
+        NamedTempFile::new_in(self.dir.join("uploads"))
+    }
+
+    /// Moves `file` in if its SHA-256 is `expected`, and removes it if not. Gives what it is.
+    pub(crate) async fn adopt(&self, file: &Path, expected: Digest) -> io::Result<Digest> {
+        let (blobs, file) = (self.clone(), file.to_owned());
+        blocking(move || {
+            let actual = hash(&file)?;
+            if actual == expected { blobs.move_in(&file, actual) } else { fs::remove_file(&file) }?;
+            Ok(actual)
+        })
+        .await
+    }
+
+    pub(crate) async fn put(&self, bytes: Vec<u8>) -> io::Result<Digest> {
+        let blobs = self.clone();
+        blocking(move || {
+            let (digest, file) = (vault::sha256(&bytes), blobs.upload_file()?);
+            fs::write(file.path(), bytes)?;
+            blobs.move_in(file.path(), digest).map(|()| digest)
+        })
+        .await
+    }
+
+    fn move_in(&self, file: &Path, digest: Digest) -> io::Result<()> {
+        File::open(file)?.sync_all()?;
+        fs::rename(file, self.path(digest))?;
+        File::open(self.dir.join("sha256"))?.sync_all()
+    }
+
+    /// Hashes the blob, unless it is untouched since this process last did.
+    pub(crate) async fn verify(&self, digest: Digest) -> io::Result<Health> {
+        let (verified, path) = (self.verified.clone(), self.path(digest));
+        blocking(move || {
+            let mut verified = verified.lock().unwrap_or_else(PoisonError::into_inner);
+            let stamp = match fs::metadata(&path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    return Ok(Health::Missing);
+                }
+                file => file.map(|file| (file.len(), file.ctime(), file.ctime_nsec()))?,
+            };
+            if verified.get(&digest) != Some(&stamp) && hash(&path)? != digest {
+                return fs::remove_file(&path).map(|()| Health::Corrupt);
+            }
+            verified.insert(digest, stamp);
+            Ok(Health::Intact)
+        })
+        .await
+    }
+}
+
+fn hash(path: &Path) -> io::Result<Digest> {
+    let (mut file, mut context) = (File::open(path)?, digest::Context::new(&digest::SHA256));
+    let mut buffer = vec![0; 256 << 10];
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(vault::to_digest(context.finish())),
+            length => context.update(&buffer[..length]),
+        }
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -1,0 +1,55 @@
+//! One queue a BMC. BMCs have few session slots, and two callers' commands must not interleave.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError, Weak},
+    time::Duration,
+};
+
+use lariat_model::inventory::BmcUrl;
+
+use crate::{Error, Result, store::Store};
+
+/// More than a slow power cycle takes.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub(crate) struct Queues(Mutex<HashMap<BmcUrl, Weak<tokio::sync::Mutex<()>>>>);
+
+impl Queues {
+    /// Runs `work` when nobody else, on this server or another, is talking to the BMC.
+    pub(crate) async fn in_turn<T>(
+        &self,
+        store: &Store,
+        bmc: BmcUrl,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let (queue, name) = (self.queue(bmc), bmc.to_string());
+        let waiting = async {
+            let place = queue.lock().await;
+            loop {
+                match store.claim(&name).await? {
+                    Some(claim) => return Ok::<_, Error>((place, claim)),
+                    None => tokio::time::sleep(Duration::from_millis(250)).await,
+                }
+            }
+        };
+        let (_place, claim) =
+            tokio::time::timeout(LONGEST_WAIT, waiting).await.map_err(|_| {
+                let message =
+                    format!("too many requests are waiting for the BMC at {bmc}: try again");
+                Error::Bmc { message, transient: true }
+            })??;
+        claim.hold(work).await?
+    }
+
+    fn queue(&self, bmc: BmcUrl) -> Arc<tokio::sync::Mutex<()>> {
+        let mut queues = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        queues.get(&bmc).and_then(Weak::upgrade).unwrap_or_else(|| {
+            queues.retain(|_, queue| queue.strong_count() > 0);
+            let queue = Arc::default();
+            queues.insert(bmc, Arc::downgrade(&queue));
+            queue
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! What booting machines fetch over plain HTTP. Nothing here needs a token, or may hold a secret
+//! other than an attempt's.
+
+use std::path::PathBuf;
+
+use axum::{
+    Extension, Router,
+    body::Body,
+    extract::{Path, Request, State},
+    http::{HeaderValue, Method, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use lariat_model::{Mac, event::Event};
+use tower::ServiceExt;
+use tower_http::services::{ServeDir, ServeFile};
+
+use crate::{
+    App, Error, Peer, Result, config, directory,
+    http::Parsed,
+    loaders::Loader,
+    provision::boot,
+    timeline::{self, Actor},
+};
+
+/// Larger chunks are no faster, and cost that much for each of a rack's downloads.
+const CHUNK: usize = 64 << 10;
+
+pub(crate) fn routes(app: &App) -> Router {
+    let files = ServeDir::new(app.data_dir.join("files")).with_buf_chunk_size(CHUNK);
+    Router::new()
+        .route("/boot/ipxe", get(entry))
+        .route("/boot/ipxe/{mac}", get(script))
+        .route("/boot/ignition/{mac}", get(live_config))
+        .route("/boot/files/{mac}/{name}", get(file))
+        .route("/boot/loaders/{name}", get(loader))
+        .nest_service("/files", files.append_index_html_on_directories(false))
+        .with_state(app.clone())
+}
+
+/// Ignition and the root file system's fetch try again after a 503, and give up after a 4xx.
+fn text(kind: &'static str, rendered: Result<String>) -> Response {
+    match rendered {
+        Ok(text) => ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-store")], text)
+            .into_response(),
+        Err(error) => unavailable(&error),
+    }
+}
+
+fn unavailable(error: &Error) -> Response {
+    // A template's error is for the operator, and may quote what the boot network should not see.
+    let why = match error {
+        Error::Unavailable(why) => why,
+        other => {
+            tracing::error!("{other}");
+            "see the server's log"
+        }
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")).into_response()
+}
+
+async fn entry(State(app): State<App>, Extension(peer): Extension<Peer>) -> Response {
+    text("text/plain", config::hostless_script(&app, "entry.ipxe", peer.address))
+}
+
+async fn script(
+    State(app): State<App>,
+    Extension(peer): Extension<Peer>,
+    method: Method,
+    Path(mac): Path<String>,
+) -> Response {
+    // A HEAD boots nothing, so it must not spend an attempt.
+    let script = match mac.parse() {
+        Ok(mac) if method == Method::GET => boot::script(&app, mac, peer.address).await,
+        _ => config::hostless_script(&app, "disk.ipxe", peer.address),
+    };
+    text("text/plain", script)
+}
+
+async fn live_config(State(app): State<App>, Parsed(mac): Parsed<Mac>) -> Response {
+    text("application/json", boot::live_config(&app, mac).await.map(|config| config.to_string()))
+}
+
+async fn file(
+    State(app): State<App>,
+    Path((mac, name)): Path<(String, String)>,
+    request: Request,
+) -> Result<Response> {
+    match boot::file(&app, mac.parse()?, &name, request.method() == Method::GET).await {
+        Ok(path) => Ok(send(path, "application/octet-stream", request).await),
+        Err(error @ Error::NotFound(_)) => Err(error),
+        Err(error) => Ok(unavailable(&error)),
+    }
+}
+
+/// UEFI HTTP boot goes by the content type to tell a program from a disk image.
+async fn loader(
+    State(app): State<App>,
+    Extension(peer): Extension<Peer>,
+    Path(name): Path<String>,
+    request: Request,
+) -> Result<Response> {
+    let loader =
+        Loader::named(&name).ok_or_else(|| Error::NotFound("there is no such loader".into()))?;
+    let path = loader.find(&app.data_dir).map_err(|why| {
+        tracing::error!(loader = name, "{why}");
+        Error::NotFound("the loader is not installed".into())
+    })?;
+    if request.method() == Method::GET
+        && let Some(&host) = directory::current(&app).await.holders.get(&peer.address)
+    {
+        timeline::note(&app, Actor::Machine, host, Event::HttpRequested { file: name });
+    }
+    Ok(send(path, "application/efi", request).await)
+}
+
+/// With HEAD and ranges.
+async fn send(path: PathBuf, kind: &'static str, request: Request) -> Response {
+    let Ok(mut response) = ServeFile::new(path).with_buf_chunk_size(CHUNK).oneshot(request).await;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
+    // The same URL is another release's file in the next build.
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response.map(Body::new)
+}

@@ -1,0 +1,230 @@
+//! Renders a host's boot scripts and Ignition configs. The template variables are made here, and
+//! users' templates depend on them: see docs/templates.md.
+
+use std::net::IpAddr;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use lariat_model::{
+    Digest, HostName, Mac,
+    agent::{self, Stage},
+    api::Rendering,
+    inventory::{Effective, KernelArg, Purpose, Subnet},
+    lifecycle::Input,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    App, Error, Result,
+    access::Operator,
+    app::host_named,
+    store::{Catalog, HostRow},
+    templates,
+};
+
+const MASK: &str = "********";
+
+/// One host, as it boots from one of its NICs.
+pub(crate) struct Renderer<'a> {
+    app: &'a App,
+    catalog: &'a Catalog,
+    host: &'a HostRow,
+    effective: Effective,
+    mac: Option<Mac>,
+}
+
+impl<'a> Renderer<'a> {
+    /// Without `mac`, the first that the host declares is taken to boot.
+    pub(crate) fn new(
+        app: &'a App,
+        catalog: &'a Catalog,
+        host: &'a HostRow,
+        mac: Option<Mac>,
+    ) -> Self {
+        let spec = &host.declared.spec;
+        Self {
+            app,
+            catalog,
+            host,
+            effective: catalog.effective(spec),
+            mac: mac.or(spec.macs.first().copied()),
+        }
+    }
+
+    pub(crate) fn disk_script(&self) -> Result<String> {
+        templates::render(&self.app.data_dir, "disk.ipxe", &self.context(Value::Null))
+            .map_err(Error::Conflict)
+    }
+
+    pub(crate) fn install_script(&self) -> Result<String> {
+        templates::render(&self.app.data_dir, "install.ipxe", &self.context(Value::Null))
+            .map_err(Error::Conflict)
+    }
+
+    pub(crate) fn live_config(&self, executable: Option<Digest>, token: &str) -> Result<Value> {
+        let agent = json!({
+            "url": format!("{}/agent", self.files_url()),
+            "hash": format!("sha256-{}", executable.unwrap_or(Digest([0; 32])).hex()),
+            "config": self.agent_config(Stage::Bootstrap, Some(token)),
+        });
+        templates::render_ignition(&self.app.data_dir, "live.yaml", &self.context(agent))
+            .map_err(Error::Conflict)
+    }
+
+    pub(crate) fn first_boot_config(&self) -> Result<Value> {
+        let context = self.context(json!({"config": self.agent_config(Stage::Production, None)}));
+        templates::render_ignition(&self.app.data_dir, "first-boot.yaml", &context)
+            .map_err(Error::Conflict)
+    }
+
+    /// Renders all that a build will need, so that a broken template stops it before power-on.
+    pub(crate) fn rehearse(&self) -> Result<()> {
+        self.disk_script()?;
+        self.install_script()?;
+        self.live_config(None, MASK)?;
+        self.first_boot_config().map(drop)
+    }
+
+    /// The image's arguments, and then the host's.
+    pub(crate) fn kernel_args(&self) -> Vec<KernelArg> {
+        let declared = || self.catalog.images.get(self.effective.image.as_ref()?);
+        let image = self.host.open_build().map(|build| &build.terms.image).or_else(declared);
+        image
+            .iter()
+            .flat_map(|image| &image.kernel_args)
+            .chain(&self.effective.kernel_args)
+            .cloned()
+            .collect()
+    }
+
+    fn agent_config(&self, stage: Stage, token: Option<&str>) -> String {
+        let config = agent::Config {
+            stage,
+            servers: self.app.site.servers_for(self.boot_address()),
+            token: token.map(String::from),
+            server_time: token.map(|_| self.app.now()),
+        };
+        format!("{}\n", json!(config))
+    }
+
+    /// The node's own addresses, without its BMC's, in the order of its `subnets`.
+    fn node_addresses(&self) -> impl Iterator<Item = (&Subnet, IpAddr)> {
+        let addresses = self.effective.subnets.iter().filter_map(|name| {
+            Some((self.catalog.subnets.get(name)?, *self.host.declared.addresses.get(name)?))
+        });
+        addresses.filter(|(subnet, _)| subnet.purpose != Purpose::Ipmi)
+    }
+
+    fn boot_address(&self) -> Option<IpAddr> {
+        let ipv4 = self.node_addresses().filter(|(_, address)| address.is_ipv4());
+        ipv4.min_by_key(|(subnet, _)| (!subnet.serves_dhcp(), subnet.purpose))
+            .map(|(_, address)| address)
+    }
+
+    fn url(&self, route: &str) -> String {
+        let mac = self.mac.map(Mac::hyphenated).unwrap_or_default();
+        format!("{}/boot/{route}/{mac}", self.app.site.boot_url(self.boot_address()))
+    }
+
+    fn files_url(&self) -> String {
+        self.url("files")
+    }
+
+    fn context(&self, agent: Value) -> Value {
+        let (declared, effective) = (&self.host.declared, &self.effective);
+        let fqdn = declared.name.fqdn(self.catalog.domain.as_ref());
+        let ntp = distinct(self.node_addresses().flat_map(|(subnet, _)| &subnet.ntp));
+        json!({
+            "server": server(self.app, self.boot_address()),
+            "host": {
+                "name": declared.name,
+                "domain": self.catalog.domain,
+                "fqdn": fqdn,
+                // Linux holds 64 bytes of a host name.
+                "hostname": if fqdn.len() <= 64 { fqdn.as_str() } else { declared.name.as_str() },
+                "group": declared.spec.group,
+                "macs": declared.spec.macs,
+                "addresses": declared.addresses,
+                "params": effective.params,
+                "ssh_keys": distinct(&effective.ssh_keys),
+                "console": effective.console,
+                "kernel_args": self.kernel_args(),
+                "auto_updates": effective.auto_updates,
+            },
+            "local_boot": effective.local_boot,
+            "boot": {
+                "mac": self.mac,
+                "kernel_url": format!("{}/kernel", self.files_url()),
+                "initramfs_url": format!("{}/initramfs", self.files_url()),
+                "rootfs_url": format!("{}/rootfs", self.files_url()),
+                "ignition_url": self.url("ignition"),
+            },
+            "network": {"ipv4": self.family(true), "ipv6": self.family(false), "ntp": ntp},
+            "agent": agent,
+        })
+    }
+
+    fn family(&self, ipv4: bool) -> Value {
+        let own = || self.node_addresses().filter(move |(_, address)| address.is_ipv4() == ipv4);
+        let with_prefix = |(subnet, address): (&Subnet, IpAddr)| {
+            format!("{address}/{}", subnet.cidr.prefix_len())
+        };
+        let dns = self.node_addresses().flat_map(|(subnet, _)| &subnet.dns);
+        json!({
+            "addresses": own().map(with_prefix).collect::<Vec<_>>(),
+            "gateway": own().find_map(|(subnet, _)| subnet.gateway),
+            "dns": distinct(dns.filter(|server| server.is_ipv4() == ipv4)),
+        })
+    }
+}
+
+/// Ignition refuses a list that repeats itself.
+fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    items.into_iter().fold(Vec::new(), |mut kept, item| {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+        kept
+    })
+}
+
+fn server(app: &App, machine: Option<IpAddr>) -> Value {
+    json!({"url": app.site.boot_url(machine), "ca": app.ca.pem()})
+}
+
+/// A script for a machine that is not known, or not yet: `entry.ipxe` or `disk.ipxe`.
+pub(crate) fn hostless_script(app: &App, name: &str, machine: IpAddr) -> Result<String> {
+    let context = json!({"server": server(app, Some(machine)), "host": null, "local_boot": null});
+    templates::render(&app.data_dir, name, &context).map_err(Error::Conflict)
+}
+
+/// What the host gets, with secrets masked. It opens no attempt and changes nothing.
+pub async fn render(app: &App, _: &Operator, name: &HostName, what: Rendering) -> Result<String> {
+    let mut tx = app.store.read().await?;
+    let (host, catalog) = (host_named(&mut tx, name).await?, tx.catalog().await?);
+    let renderer = Renderer::new(app, &catalog, &host, None);
+    let after_boot =
+        host.build.as_ref().map(|build| build.progress.advance(&Input::NetworkBoot, app.now()));
+    let would_install = matches!(after_boot, Some(Ok(build)) if build.is_open());
+    let config = match what {
+        Rendering::Ipxe if !would_install => return renderer.disk_script(),
+        Rendering::Ipxe | Rendering::Install => return renderer.install_script(),
+        Rendering::Live => {
+            renderer.live_config(host.open_build().and_then(|build| build.terms.agent), MASK)?
+        }
+        Rendering::Ignition => with_agent_files(renderer.first_boot_config()?),
+    };
+    Ok(format!("{config:#}\n"))
+}
+
+/// Shows where the agent will put what only it has.
+fn with_agent_files(mut config: Value) -> Value {
+    use agent::files::{CERTIFICATE, EXECUTABLE, KEY};
+    let source = format!("data:;base64,{}", BASE64_STANDARD.encode(MASK));
+    if let Some(Value::Array(files)) = config.pointer_mut("/storage/files") {
+        for (path, mode) in [(EXECUTABLE, 0o755), (KEY, 0o600), (CERTIFICATE, 0o644)] {
+            files.retain(|file| file["path"] != path);
+            files.push(json!({"path": path, "mode": mode, "overwrite": true, "contents": {"source": source}}));
+        }
+    }
+    config
+}

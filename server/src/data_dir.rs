@@ -1,0 +1,133 @@
+//! The data folder, and the keys that the first start makes.
+
+use std::{
+    fs::{self, DirBuilder, File, OpenOptions, TryLockError},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use jiff::Timestamp;
+
+use crate::{
+    StartError,
+    pki::Ca,
+    store::Store,
+    vault::{Purpose, Vault, random_token, sha256},
+};
+
+/// Locked for as long as this is held.
+pub(crate) struct DataDir {
+    pub(crate) path: PathBuf,
+    _lock: File,
+}
+
+impl DataDir {
+    pub(crate) fn open(path: &Path) -> Result<Self, StartError> {
+        let unusable = |error: io::Error| {
+            StartError(format!(
+                "cannot use {} as the data folder: {error}; give another with --data-dir",
+                path.display()
+            ))
+        };
+        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable)?;
+        let path = path.canonicalize().map_err(unusable)?;
+        let lock = File::create(path.join("lock")).map_err(unusable)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => {
+                StartError(format!("another lariat is using {}: stop it first", path.display()))
+            }
+            TryLockError::Error(error) => unusable(error),
+        })?;
+        for folder in ["files", "boot-templates"] {
+            fs::create_dir_all(path.join(folder)).map_err(unusable)?;
+        }
+        Ok(Self { path, _lock: lock })
+    }
+
+    /// Made here so that it is private, as SQLite then makes its other files too.
+    pub(crate) fn sqlite_file(&self) -> Result<PathBuf, StartError> {
+        let file = self.path.join("lariat.db");
+        let made = OpenOptions::new().append(true).create(true).mode(0o600).open(&file);
+        made.map(|_| file).map_err(|error| self.failed("lariat.db", error))
+    }
+
+    /// Opens the CA with `secret.key`, or makes both. It also puts the admin token in the
+    /// database: the one in `admin.token`, or a new one if that file is gone.
+    pub(crate) async fn keys(&self, store: &Store) -> Result<(Vault, Ca), StartError> {
+        let key_file = self.path.join("secret.key").display().to_string();
+        let mut tx = store.write().await?;
+        // Two servers that start at once on one database must not both make a CA.
+        tx.lock_inventory().await?;
+        let stored = tx.setting("ca_certificate").await?.zip(tx.setting("ca_key").await?);
+        let key = match (self.read("secret.key")?, &stored) {
+            (Some(key), _) => key,
+            (None, None) => self.new_secret("secret.key")?,
+            (None, Some(_)) => {
+                return Err(StartError(format!(
+                    "{key_file} is missing, and the database's secrets are sealed with it: put it back"
+                )));
+            }
+        };
+        let wrong_key = || {
+            StartError(format!(
+                "{key_file} is not the key of this database: put back the one that was made with it"
+            ))
+        };
+        let vault = Vault::new(&key).ok_or_else(wrong_key)?;
+
+        let unusable = |error| StartError(format!("the CA cannot be used: {error}"));
+        let (certificate, key) = match stored {
+            Some((certificate, sealed)) => {
+                (certificate, vault.open(Purpose::CaKey, &sealed).ok_or_else(wrong_key)?)
+            }
+            None => {
+                let (certificate, key) = Ca::generate(Timestamp::now()).map_err(unusable)?;
+                tx.set_setting("ca_certificate", &certificate).await?;
+                tx.set_setting("ca_key", &vault.seal(Purpose::CaKey, &key)).await?;
+                (certificate, key)
+            }
+        };
+        let token = self.read("admin.token")?.map_or_else(|| self.new_secret("admin.token"), Ok)?;
+        if token.len() < 32 {
+            return Err(StartError(
+                "admin.token is too short to be safe: delete it to have a new one made".into(),
+            ));
+        }
+        tx.set_token("admin", sha256(token)).await?;
+        tx.commit().await?;
+
+        self.write("ca.pem", &certificate, 0o644)?;
+        Ok((vault, Ca::load(certificate, &key).map_err(unusable)?))
+    }
+
+    fn read(&self, name: &str) -> Result<Option<String>, StartError> {
+        match fs::read_to_string(self.path.join(name)) {
+            Ok(text) => Ok(Some(text.trim().into())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(self.failed(name, error)),
+        }
+    }
+
+    fn new_secret(&self, name: &str) -> Result<String, StartError> {
+        let secret = random_token();
+        self.write(name, &format!("{secret}\n"), 0o600).map(|()| secret)
+    }
+
+    /// Whole or not at all, and on disk when it returns.
+    pub(crate) fn write(&self, name: &str, text: &str, mode: u32) -> Result<(), StartError> {
+        let write = || {
+            let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
+            file.write_all(text.as_bytes())?;
+            file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+            file.as_file().sync_all()?;
+            file.persist(self.path.join(name))?;
+            File::open(&self.path)?.sync_all()
+        };
+        write().map_err(|error| self.failed(name, error))
+    }
+
+    pub(crate) fn failed(&self, name: &str, error: io::Error) -> StartError {
+        StartError(format!("cannot use {}: {error}", self.path.join(name).display()))
+    }
+}

@@ -1,0 +1,129 @@
+//! An index of the inventory in memory, from which DHCP and TFTP answer. It may be a second behind
+//! another server's writes, so no install is decided from it.
+
+use std::{
+    collections::HashMap,
+    net::{IpAddr, Ipv4Addr},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use lariat_model::{
+    Domain, HostName, Mac, Name,
+    inventory::{LocalBoot, Purpose, Subnet},
+};
+use tokio::sync::Mutex;
+
+use crate::{
+    App, Result,
+    store::{Catalog, HostId, HostRow, Tx},
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Directory {
+    revision: Option<i64>,
+    pub(crate) domain: Option<Domain>,
+    pub(crate) subnets: Vec<(Name, Subnet)>,
+    pub(crate) nics: HashMap<Mac, Nic>,
+    pub(crate) holders: HashMap<IpAddr, HostId>,
+}
+
+/// A host's NIC, or its BMC's.
+#[derive(Debug, Clone)]
+pub(crate) struct Nic {
+    pub(crate) host: HostId,
+    pub(crate) name: HostName,
+    pub(crate) is_bmc: bool,
+    /// With no build open it is offered no boot file: `local_boot: firmware`.
+    pub(crate) skips_ipxe: bool,
+    pub(crate) addresses: Vec<Ipv4Addr>,
+}
+
+impl Directory {
+    pub(crate) fn new(catalog: Catalog, hosts: &[HostRow]) -> Self {
+        let (mut nics, mut holders) = (HashMap::new(), HashMap::new());
+        for host in hosts {
+            let declared = &host.declared;
+            let skips_ipxe = host.open_build().is_none() && skips_ipxe_when_idle(&catalog, host);
+            let nic = |is_bmc: bool| Nic {
+                host: host.id,
+                name: declared.name.clone(),
+                is_bmc,
+                skips_ipxe,
+                addresses: (declared.addresses.iter())
+                    .filter_map(|(subnet, address)| match (catalog.subnets.get(subnet)?, address) {
+                        (subnet, IpAddr::V4(address))
+                            if (subnet.purpose == Purpose::Ipmi) == is_bmc =>
+                        {
+                            Some(*address)
+                        }
+                        _ => None,
+                    })
+                    .collect(),
+            };
+            nics.extend(declared.spec.macs.iter().map(|&mac| (mac, nic(false))));
+            nics.extend(
+                declared.spec.bmc.as_ref().and_then(|bmc| bmc.mac).map(|mac| (mac, nic(true))),
+            );
+            holders.extend(declared.addresses.values().map(|&address| (address, host.id)));
+        }
+        let subnets = catalog.subnets.into_iter().collect();
+        Self { revision: None, domain: catalog.domain, subnets, nics, holders }
+    }
+}
+
+fn skips_ipxe_when_idle(catalog: &Catalog, host: &HostRow) -> bool {
+    catalog.effective(&host.declared.spec).local_boot == Some(LocalBoot::Firmware)
+}
+
+/// For a transaction that opens or closes the host's build, which changes what few hosts are offered.
+pub(crate) async fn build_toggled(tx: &mut Tx, host: &HostRow) -> Result<()> {
+    if skips_ipxe_when_idle(&tx.catalog().await?, host) {
+        tx.mark_directory_changed().await?;
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+pub(crate) struct Cache {
+    current: Mutex<Arc<Directory>>,
+    is_fresh: AtomicBool,
+}
+
+impl Cache {
+    /// Has the next reader see whether the inventory has changed.
+    pub(crate) fn doubt(&self) {
+        self.is_fresh.store(false, Ordering::SeqCst);
+    }
+}
+
+/// While the database is away this is the last directory that was read.
+pub(crate) async fn current(app: &App) -> Arc<Directory> {
+    let mut current = app.directory.current.lock().await;
+    if !app.directory.is_fresh.swap(true, Ordering::SeqCst)
+        && let Ok(Some(newer)) = newer_than(app, current.revision).await
+    {
+        *current = Arc::new(newer);
+    }
+    current.clone()
+}
+
+/// Picks up what other servers have written.
+pub(crate) async fn refresh(app: &App) -> Result<()> {
+    let revision = app.store.read().await?.directory_revision().await?;
+    if app.directory.current.lock().await.revision != Some(revision) {
+        app.directory.doubt();
+    }
+    Ok(())
+}
+
+async fn newer_than(app: &App, known: Option<i64>) -> Result<Option<Directory>> {
+    let mut tx = app.store.read().await?;
+    let revision = Some(tx.directory_revision().await?);
+    if revision == known {
+        return Ok(None);
+    }
+    Ok(Some(Directory { revision, ..Directory::new(tx.catalog().await?, &tx.hosts().await?) }))
+}

@@ -1,0 +1,111 @@
+//! The agent's executable: the server's own, or the operator's, once it is known to run on a node.
+
+use std::path::{Path, PathBuf};
+
+use elf::{ElfBytes, abi, endian::AnyEndian};
+use lariat_model::Digest;
+use tokio::sync::Mutex;
+
+use crate::blobs::{Blobs, Health};
+
+/// Fedora CoreOS 40's. Later releases run all that it does.
+const NODES_GLIBC: u32 = 39;
+const NODES_LOADER: &[u8] = b"/lib64/ld-linux-x86-64.so.2\0";
+const NODES_LIBRARIES: &[&str] = &[
+    "ld-linux-x86-64.so.2",
+    "libc.so.6",
+    "libdl.so.2",
+    "libgcc_s.so.1",
+    "libm.so.6",
+    "libpthread.so.0",
+    "librt.so.1",
+];
+
+/// Remembers the blob that was last made, with the file's path and time of change.
+#[derive(Default)]
+pub(crate) struct Executables(Mutex<Option<(PathBuf, std::time::SystemTime, Digest)>>);
+
+impl Executables {
+    /// Puts the agent among the blobs, or says why it would not run.
+    pub(crate) async fn publish(&self, data_dir: &Path, blobs: &Blobs) -> Result<Digest, String> {
+        let given = data_dir.join("agents/x86_64");
+        let (path, name) = match given.exists() {
+            true => (given.clone(), given.display().to_string()),
+            // It names the running file even after an upgrade has replaced that.
+            false => ("/proc/self/exe".into(), "the server's own executable".into()),
+        };
+        let unreadable = |error| format!("{name} cannot be handed to nodes: {error}");
+        let changed = path.metadata().and_then(|file| file.modified()).map_err(unreadable)?;
+
+        let mut last = self.0.lock().await;
+        if let Some((last_path, last_changed, digest)) = &*last
+            && (last_path, *last_changed) == (&path, changed)
+            && blobs.verify(*digest).await.map_err(unreadable)? == Health::Intact
+        {
+            return Ok(*digest);
+        }
+        let bytes = tokio::fs::read(&path).await.map_err(unreadable)?;
+        if let Some(why) = objection(&bytes).unwrap_or(Some("it is not a Linux executable".into()))
+        {
+            return Err(format!("{name} would not run as the agent on an x86_64 node: {why}"));
+        }
+        let digest = blobs.put(bytes).await.map_err(unreadable)?;
+        *last = Some((path, changed, digest));
+        Ok(digest)
+    }
+}
+
+/// Why the executable would not run on a node, if it would not.
+fn objection(bytes: &[u8]) -> Result<Option<String>, elf::ParseError> {
+    let file = ElfBytes::<AnyEndian>::minimal_parse(bytes)?;
+    if file.ehdr.e_machine != abi::EM_X86_64 {
+        return Ok(Some("it is built for another architecture".into()));
+    }
+    let mut segments = file.segments().into_iter().flatten();
+    let Some(loader) = segments.find(|segment| segment.p_type == abi::PT_INTERP) else {
+        return Ok(None);
+    };
+    if file.segment_data(&loader)? != NODES_LOADER {
+        return Ok(Some("it needs a dynamic loader that CoreOS lacks".into()));
+    }
+    let Some((symbols, strings)) = file.dynamic_symbol_table()? else { return Ok(None) };
+    for entry in file.dynamic()?.into_iter().flatten().filter(|entry| entry.d_tag == abi::DT_NEEDED)
+    {
+        let library = strings.get(entry.d_val() as usize)?;
+        if !NODES_LIBRARIES.contains(&library) {
+            return Ok(Some(format!("it needs {library}, which CoreOS may lack")));
+        }
+    }
+    let Some(versions) = file.symbol_version_table()? else { return Ok(None) };
+    for symbol in 0..symbols.len() {
+        let version = versions.get_requirement(symbol)?.map_or("", |needed| needed.name);
+        let minor = version.strip_prefix("GLIBC_2.").and_then(|minor| minor.parse::<u32>().ok());
+        if minor.is_some_and(|minor| minor > NODES_GLIBC) {
+            return Ok(Some(format!(
+                "it needs {version}, and nodes may have only 2.{NODES_GLIBC}"
+            )));
+        }
+    }
+    Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(from: &[u8], to: &[u8]) -> Option<String> {
+        let mut bytes = std::fs::read("/bin/true").unwrap();
+        let at = bytes.windows(from.len()).position(|window| window == from).unwrap();
+        bytes[at..at + to.len()].copy_from_slice(to);
+        objection(&bytes).unwrap()
+    }
+
+    #[test]
+    fn an_executable_that_a_node_could_not_run_is_refused_with_the_reason() {
+        assert_eq!(with(b"\x7fELF", b"\x7fELF"), None);
+        assert!(with(b"\x3e\0\x01\0", b"\xb7").unwrap().contains("architecture"));
+        assert!(with(b"/lib64/ld-linux", b"/lib64/ld-musl-").unwrap().contains("loader"));
+        assert!(with(b"libc.so.6", b"libz.so.6").unwrap().contains("libz.so.6"));
+        assert!(with(b"GLIBC_2.34", b"GLIBC_2.99").unwrap().contains("GLIBC_2.99"));
+    }
+}

@@ -1,0 +1,124 @@
+//! Facts: what machines say about themselves. Nothing here is trusted to decide anything.
+
+use lariat_model::{
+    HostName, agent::Stage, api::FactsView, event::Event, hardware::Hardware, text,
+};
+use serde_json::{Map, Value};
+
+use crate::{
+    App, Error, Result,
+    access::Operator,
+    app::host_named,
+    store::{FactSource, HostId, Tx},
+    timeline::{self, Actor},
+};
+
+/// For one upload, and for what Ansible's uploads add up to.
+pub(crate) const LARGEST: usize = 2 << 20;
+const DEEPEST: usize = 32;
+
+/// Every sender's facts in one map; where two have a key, the later upload's value stands.
+pub async fn of(app: &App, _: &Operator, name: &HostName) -> Result<FactsView> {
+    let mut tx = app.store.read().await?;
+    let host = host_named(&mut tx, name).await?;
+    let uploads = tx.facts(host.id).await?;
+    let updated_at = uploads.last().map(|(at, _)| *at);
+    let facts = uploads.into_iter().flat_map(|(_, facts)| facts).collect();
+    Ok(FactsView { updated_at, hardware: Hardware::from_facts(&facts), facts })
+}
+
+/// Takes an upload from Facter or Ansible for the host with this short or full name.
+pub(crate) async fn upload(
+    app: &App,
+    operator: &Operator,
+    names: &[&str],
+    mut facts: Map<String, Value>,
+) -> Result<(HostId, String)> {
+    let source = match facts.remove("ansible_facts") {
+        Some(Value::Object(inner)) => {
+            facts = inner;
+            FactSource::Ansible
+        }
+        Some(_) => return Err(Error::Invalid("`facts.ansible_facts` must be an object".into())),
+        None if facts.get("_type").is_some_and(|kind| kind == "ansible") => FactSource::Ansible,
+        None => FactSource::Facter,
+    };
+    facts.retain(|key, _| key != "_type" && key != "_timestamp");
+
+    let mut tx = app.store.write().await?;
+    let (host, fqdn) = find(&mut tx, names).await?;
+    save(app, &mut tx, Actor::Operator(operator), host, source, facts, None).await?;
+    tx.commit().await?;
+    Ok((host, fqdn))
+}
+
+async fn find(tx: &mut Tx, names: &[&str]) -> Result<(HostId, String)> {
+    let domain = tx.catalog().await?.domain;
+    for name in names.iter().map(|name| name.trim_end_matches('.')) {
+        let (short, rest) =
+            name.split_once('.').map_or((name, None), |(short, rest)| (short, Some(rest)));
+        // The same short name in another domain is another machine.
+        let is_ours = rest
+            .zip(domain.as_ref())
+            .is_none_or(|(rest, ours)| rest.eq_ignore_ascii_case(ours.as_str()));
+        if let (true, Ok(short)) = (is_ours, short.parse::<HostName>())
+            && let Some(id) = tx.host_id_by_name(&short).await?
+            && tx.lock_host(id).await?.is_some()
+        {
+            return Ok((id, short.fqdn(domain.as_ref())));
+        }
+    }
+    let name = text::line(names.last().unwrap_or(&""), 255);
+    Err(Error::Invalid(format!(
+        "`name`: there is no host named {name}; add it to the inventory first"
+    )))
+}
+
+/// The host must be locked.
+pub(crate) async fn save(
+    app: &App,
+    tx: &mut Tx,
+    actor: Actor<'_>,
+    host: HostId,
+    source: FactSource,
+    facts: Map<String, Value>,
+    stage: Option<Stage>,
+) -> Result<()> {
+    if facts.is_empty() {
+        return Err(Error::Invalid("`facts` is empty: send at least one fact".into()));
+    }
+    if facts.values().any(|fact| is_deeper_than(fact, DEEPEST)) {
+        return Err(Error::Invalid(format!("`facts` is nested more than {DEEPEST} deep")));
+    }
+    let old = tx.facts_from(host, source).await?;
+    // A play reports only the facts that it set.
+    let new = match source {
+        FactSource::Ansible => old.clone().into_iter().chain(facts).collect(),
+        FactSource::Agent | FactSource::Facter => facts,
+    };
+    if serde_json::json!(new).to_string().len() > LARGEST {
+        return Err(Error::TooLarge(format!(
+            "`facts` would come to more than {LARGEST} bytes for this host"
+        )));
+    }
+    tx.save_facts(host, source, &new, app.now()).await?;
+    tx.set_seen(host, stage, None, app.now()).await?;
+
+    // Uptime changes in every upload, and is no news.
+    let news = |facts: &Map<String, Value>| {
+        (facts.is_empty(), facts.get("lifecycle_stage").cloned(), Hardware::from_facts(facts))
+    };
+    if news(&old) != news(&new) {
+        timeline::record(app, tx, actor, host, Event::FactsReceived { stage }).await?;
+    }
+    Ok(())
+}
+
+pub(crate) fn is_deeper_than(value: &Value, depth: usize) -> bool {
+    let deeper = |inner| depth == 0 || is_deeper_than(inner, depth - 1);
+    match value {
+        Value::Array(items) => items.iter().any(deeper),
+        Value::Object(members) => members.values().any(deeper),
+        _ => false,
+    }
+}

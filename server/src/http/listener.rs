@@ -1,0 +1,81 @@
+//! Accepts connections, within limits.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::Router;
+use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    sync::Semaphore,
+    task::JoinSet,
+};
+use tokio_rustls::TlsAcceptor;
+use tower::ServiceExt;
+
+use super::Peer;
+use crate::pki::ClientCertificate;
+
+const MOST_CONNECTIONS: usize = 16_384;
+const LARGEST_HEAD: usize = 64 << 10;
+/// For a TLS handshake, for a request's head, and for an idle connection.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// For a peer that has stopped taking what it is sent, as one that lost power has.
+const DEAD_AFTER: Duration = Duration::from_secs(120);
+
+/// To drop this future closes the port and every connection.
+pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
+    let (room, mut connections) = (Arc::new(Semaphore::new(MOST_CONNECTIONS)), JoinSet::new());
+    while let Ok(place) = room.clone().acquire_owned().await {
+        while connections.try_join_next().is_some() {}
+        match listener.accept().await {
+            Ok((stream, from)) => {
+                let peer = Peer {
+                    address: from.ip().to_canonical(),
+                    tls: tls.is_some(),
+                    certificate: None,
+                };
+                let (tls, router) = (tls.clone(), router.clone());
+                connections.spawn(async move {
+                    connection(stream, peer, tls, router).await;
+                    drop(place);
+                });
+            }
+            // Most likely out of file descriptors, which closing connections will give back.
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+        }
+    }
+}
+
+async fn connection(stream: TcpStream, peer: Peer, tls: Option<TlsAcceptor>, router: Router) {
+    // These fail only on a connection that is already closed.
+    _ = stream.set_nodelay(true);
+    _ = SockRef::from(&stream).set_tcp_user_timeout(Some(DEAD_AFTER));
+    _ = SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(DEAD_AFTER));
+    let Some(tls) = tls else { return requests(stream, peer, router).await };
+    if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, tls.accept(stream)).await {
+        let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
+        let certificate = chain.first().and_then(|der| ClientCertificate::from_der(der));
+        requests(stream, Peer { certificate, ..peer }, router).await;
+    }
+}
+
+async fn requests(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router) {
+    let service = service_fn(|mut request: Request<Incoming>| {
+        request.extensions_mut().insert(peer);
+        router.clone().oneshot(request)
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LARGEST_HEAD);
+    // Older iPXE builds and some firmware match header names with their case.
+    if let Err(error) =
+        http.title_case_headers(true).serve_connection(TokioIo::new(stream), service).await
+    {
+        tracing::debug!(%error, peer = %peer.address, "a connection ended badly");
+    }
+}

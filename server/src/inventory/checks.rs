@@ -1,0 +1,297 @@
+//! What may not be declared: alone, together, or about a machine in its present state.
+
+use std::collections::{BTreeSet, HashMap};
+
+use lariat_model::{
+    Digest, Name, Secret,
+    inventory::{
+        Bmc, Effective, Group, Host, Image, ImageSource, Inventory, KernelArg, Kind, Purpose,
+        Subnet,
+    },
+};
+use secrecy::ExposeSecret;
+
+use super::{matching::Draft, plan::Problems};
+use crate::store::{Catalog, HostRow};
+
+const MOST_MACS: usize = 32;
+const MOST_SUBNETS: usize = 16;
+const MOST_SSH_KEYS: usize = 256;
+/// More would not fit a DHCP reply.
+const MOST_SERVERS: usize = 8;
+const LARGEST_PARAMS: usize = 64 << 10;
+/// For an image's and for a host's. With Lariat's own they fit the kernel's 2,048.
+const LONGEST_KERNEL_ARGS: usize = 700;
+
+/// Collects what is wrong with one thing.
+#[derive(Default)]
+struct Faults(Vec<String>);
+
+impl Faults {
+    fn unless(&mut self, fine: bool, fault: impl Into<String>) {
+        if !fine {
+            self.0.push(fault.into());
+        }
+    }
+
+    fn at_most(&mut self, key: &str, count: usize, most: usize, unit: &str) {
+        self.unless(count <= most, format!("`{key}` has {count} {unit}, and may have {most}"));
+    }
+
+    fn report(self, problems: &mut Problems, kind: Kind, name: &impl std::fmt::Display) {
+        self.0.into_iter().for_each(|fault| problems.invalid(kind, name, fault));
+    }
+}
+
+pub(super) fn each_alone(
+    declared: &Inventory,
+    has_blob: impl Fn(Digest) -> bool,
+    problems: &mut Problems,
+) {
+    for (name, spec) in &declared.subnets {
+        subnet(spec).report(problems, Kind::Subnet, name);
+    }
+    for (name, spec) in &declared.images {
+        image(spec, &has_blob).report(problems, Kind::Image, name);
+    }
+    for (name, spec) in &declared.groups {
+        group_keys(&spec.alone()).report(problems, Kind::Group, name);
+    }
+    for (name, spec) in &declared.hosts {
+        host(spec).report(problems, Kind::Host, name);
+    }
+}
+
+fn subnet(subnet: &Subnet) -> Faults {
+    let (cidr, mut faults) = (subnet.cidr, Faults::default());
+    let is_unicast = !cidr.network().is_multicast() && !cidr.network().is_unspecified();
+    faults.unless(is_unicast, format!("{cidr} is not a network that hosts can be on"));
+    if let Some(gateway) = subnet.gateway {
+        let link_local = matches!(gateway, std::net::IpAddr::V6(v6) if v6.is_unicast_link_local());
+        let fits = subnet.usable().contains(gateway) || (link_local && cidr.network().is_ipv6());
+        faults.unless(fits, format!("the gateway {gateway} is not a usable address of {cidr}"));
+    }
+    if let Some(range) = subnet.range {
+        let fits = cidr.contains(&range.first) && cidr.contains(&range.last);
+        faults.unless(fits, format!("the range {range} is not inside {cidr}"));
+    }
+    let dhcp_fits = !subnet.serves_dhcp() || cidr.network().is_ipv4();
+    faults
+        .unless(dhcp_fits, "`dhcp: serve` is for IPv4; nodes get their IPv6 addresses statically");
+    faults.at_most("dns", subnet.dns.len(), MOST_SERVERS, "servers");
+    faults.at_most("ntp", subnet.ntp.len(), MOST_SERVERS, "servers");
+    faults
+}
+
+fn image(image: &Image, has_blob: impl Fn(Digest) -> bool) -> Faults {
+    let mut faults = Faults::default();
+    kernel_args(&image.kernel_args, &mut faults);
+    match image.source() {
+        Err(fault) => faults.0.push(fault),
+        Ok(ImageSource::Stream(_)) => {}
+        Ok(ImageSource::Files(files)) => {
+            for (key, digest) in files.named() {
+                faults.unless(
+                    has_blob(digest),
+                    format!("`{key}` has not been uploaded: PUT it to /v1/blobs/{digest}"),
+                );
+            }
+        }
+    }
+    faults
+}
+
+fn kernel_args(args: &[KernelArg], faults: &mut Faults) {
+    let length = args.iter().map(|arg| arg.as_str().len() + 1).sum();
+    faults.at_most("kernel_args", length, LONGEST_KERNEL_ARGS, "bytes");
+}
+
+fn group_keys(keys: &Effective) -> Faults {
+    let mut faults = Faults::default();
+    faults.at_most("subnets", keys.subnets.len(), MOST_SUBNETS, "items");
+    faults.unless(all_differ(&keys.subnets), "`subnets` names one twice");
+    faults.at_most("ssh_keys", keys.ssh_keys.len(), MOST_SSH_KEYS, "keys");
+    faults.at_most(
+        "params",
+        serde_json::json!(keys.params).to_string().len(),
+        LARGEST_PARAMS,
+        "bytes",
+    );
+    faults.unless(
+        !keys.params.values().any(|value| crate::facts::is_deeper_than(value, 16)),
+        "`params` is nested more than 16 deep",
+    );
+    kernel_args(&keys.kernel_args, &mut faults);
+    faults.0.extend(keys.disk.as_ref().and_then(|disk| disk.check().err()).map(String::from));
+    faults
+}
+
+fn host(host: &Host) -> Faults {
+    let mut faults = group_keys(&host.effective(&Group::default()));
+    faults.unless(!host.macs.is_empty(), "`macs` is empty: a machine is known by them");
+    faults.at_most("macs", host.macs.len(), MOST_MACS, "items");
+    faults.unless(all_differ(&host.macs), "`macs` has one twice");
+    if let Some(Bmc { username, password, .. }) = &host.bmc {
+        let fits = |name: &String| name.len() <= 16 && !name.contains(char::is_control);
+        faults.unless(
+            username.as_ref().is_none_or(fits),
+            "`bmc.username` is one line of at most 16 bytes in IPMI",
+        );
+        match password {
+            Some(Secret::Plain(password)) => {
+                faults.unless(password.expose_secret().len() <= 20, "`bmc.password` has at most 20 bytes in IPMI");
+            }
+            Some(Secret::Env(_) | Secret::File(_)) => faults.0.push(
+                "`bmc.password` must be the password itself: only `lariat apply` reads `env` and `file`".into(),
+            ),
+            Some(Secret::Masked) | None => {}
+        }
+    }
+    faults
+}
+
+fn all_differ<T: Ord>(items: &[T]) -> bool {
+    items.iter().collect::<BTreeSet<_>>().len() == items.len()
+}
+
+pub(super) fn together(
+    before: &Catalog,
+    after: &Catalog,
+    hosts: &[Draft<'_>],
+    problems: &mut Problems,
+) {
+    // Two prefixes that overlap are nested, so in order the outer one is followed by an inner one.
+    let mut subnets: Vec<(&Name, &Subnet)> = after.subnets.iter().collect();
+    subnets.sort_by_key(|(_, subnet)| subnet.cidr);
+    for [(outer_name, outer), (name, inner)] in subnets.array_windows() {
+        if outer.cidr.contains(&inner.cidr) {
+            let why = format!("{} overlaps {} of subnet {outer_name}", inner.cidr, outer.cidr);
+            problems.clash(Kind::Subnet, name, why);
+        }
+    }
+
+    let mut references = References { before, after, problems };
+    for (name, group) in &after.groups {
+        references.group_keys(Kind::Group, name.as_str(), &group.image, &group.subnets);
+    }
+    for Draft { new, .. } in hosts {
+        references.one(Kind::Host, new.name.as_str(), Kind::Group, &new.spec.group);
+        references.group_keys(Kind::Host, new.name.as_str(), &new.spec.image, &new.spec.subnets);
+    }
+
+    let mut holders = HashMap::new();
+    for Draft { new, .. } in hosts {
+        let bmc_mac = new.spec.bmc.as_ref().and_then(|bmc| bmc.mac);
+        for mac in new.spec.macs.iter().copied().chain(bmc_mac) {
+            match holders.insert(mac, &new.name) {
+                Some(other) if *other != new.name => {
+                    problems.clash(
+                        Kind::Host,
+                        &new.name,
+                        format!("the MAC {mac} is also host {other}'s"),
+                    );
+                }
+                Some(_) if Some(mac) == bmc_mac => {
+                    problems.invalid(
+                        Kind::Host,
+                        &new.name,
+                        format!("{mac} is in both `macs` and `bmc.mac`"),
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+struct References<'a> {
+    before: &'a Catalog,
+    after: &'a Catalog,
+    problems: &'a mut Problems,
+}
+
+impl References<'_> {
+    fn group_keys(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        image: &Option<Name>,
+        subnets: &Option<Vec<Name>>,
+    ) {
+        image.iter().for_each(|image| self.one(kind, name, Kind::Image, image));
+        subnets.iter().flatten().for_each(|subnet| self.one(kind, name, Kind::Subnet, subnet));
+        let declared = subnets.iter().flatten().filter_map(|subnet| self.after.subnets.get(subnet));
+        if declared.filter(|subnet| subnet.purpose == Purpose::Ipmi).count() > 1 {
+            self.problems.invalid(kind, name, "`subnets` has two for IPMI, and a host has one BMC");
+        }
+    }
+
+    fn one(&mut self, kind: Kind, name: &str, wanted_kind: Kind, wanted: &Name) {
+        let has = |catalog: &Catalog| match wanted_kind {
+            Kind::Subnet => catalog.subnets.contains_key(wanted),
+            Kind::Image => catalog.images.contains_key(wanted),
+            Kind::Group | Kind::Host => catalog.groups.contains_key(wanted),
+        };
+        match (has(self.before), has(self.after)) {
+            (_, true) => {}
+            (true, false) => {
+                self.problems.clash(wanted_kind, wanted, format!("{kind} {name} still uses it"))
+            }
+            (false, false) => self.problems.invalid(
+                kind,
+                name,
+                format!("there is no {wanted_kind} named {wanted}"),
+            ),
+        }
+    }
+}
+
+/// Needs the hosts' addresses and BMCs to be settled.
+pub(super) fn machines(
+    before: &Catalog,
+    after: &Catalog,
+    hosts: &[Draft<'_>],
+    deleted: Option<&HostRow>,
+    problems: &mut Problems,
+) {
+    let mut owners = HashMap::new();
+    for Draft { old, new } in hosts {
+        if let Some(url) = new.bmc_url
+            && let Some(other) = owners.insert(url, &new.name)
+        {
+            problems.clash(
+                Kind::Host,
+                &new.name,
+                format!("the BMC at {url} is also host {other}'s"),
+            );
+        }
+        // A grant is for the machine and the disk that the operator confirmed, and no other.
+        if let Some(HostRow { declared: old, .. }) = old.filter(|old| old.open_build().is_some()) {
+            for (what, same) in [
+                ("MACs", old.spec.macs == new.spec.macs),
+                ("BMC", old.bmc_url == new.bmc_url),
+                ("addresses", old.addresses == new.addresses),
+                ("disk", before.effective(&old.spec).disk == after.effective(&new.spec).disk),
+            ] {
+                if !same {
+                    let why = format!(
+                        "its {what} cannot change while it is building; cancel the build first"
+                    );
+                    problems.clash(Kind::Host, &new.name, why);
+                }
+            }
+        }
+    }
+    if let Some(host) = deleted {
+        let name = &host.declared.name;
+        if host.declared.spec.protected {
+            problems.clash(
+                Kind::Host,
+                name,
+                "it is protected; remove `protected` before deleting it",
+            );
+        } else if host.open_build().is_some() {
+            problems.clash(Kind::Host, name, "it is building; cancel the build before deleting it");
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The inventory: subnets, images, groups and hosts. Every change is planned as a whole by a pure
+//! function, and then written in one transaction, so it is all or nothing.
+//!
+//! Nothing here reaches a BMC or opens a build: editing never erases or powers off a machine.
+
+mod addresses;
+mod checks;
+mod matching;
+mod plan;
+mod views;
+
+use std::net::IpAddr;
+
+use lariat_model::{
+    HostName,
+    api::Applied,
+    event::Event,
+    inventory::{Inventory, Kind},
+};
+use plan::{Plan, World};
+pub(crate) use views::view;
+pub use views::{etag, groups, host, hosts, images, subnets};
+
+use crate::{
+    App, Error, Result,
+    access::Operator,
+    app::lock_host_named,
+    store::{Record, Tx},
+    timeline::{self, Actor},
+};
+
+#[derive(Debug, Default)]
+pub struct Edit {
+    /// Added, or put in place of what has the same name. What it does not mention stays.
+    pub declare: Inventory,
+    pub delete: Option<(Kind, String)>,
+    pub renames: Renames,
+    /// Checked in the same transaction.
+    pub only_if: Option<Precondition>,
+}
+
+/// When a declared host with a known host's MACs is that host under a new name, and not a clash.
+#[derive(Debug, Clone, Copy, Default)]
+pub enum Renames {
+    #[default]
+    Never,
+    /// Whenever the MACs are the same: a file describes the whole machine.
+    ByMacs,
+    /// Only the host with this id, and only if the MACs are the same.
+    IfSameMacs(i64),
+    /// The one host that is declared is the host with this id.
+    Of(i64),
+}
+
+/// What the caller believes of one thing.
+#[derive(Debug)]
+pub struct Precondition {
+    pub kind: Kind,
+    pub name: String,
+    pub expected: Expected,
+}
+
+#[derive(Debug)]
+pub enum Expected {
+    Absent,
+    Present,
+    /// It has one of these [`etag`]s.
+    Unchanged(Vec<String>),
+}
+
+pub async fn edit(app: &App, operator: &Operator, edit: Edit) -> Result<Applied> {
+    let mut tx = app.store.write().await?;
+    tx.lock_inventory().await?;
+    let world = World {
+        catalog: tx.catalog().await?,
+        hosts: tx.hosts().await?,
+        reserved: tx.reserved_addresses().await?,
+        freed: tx.freed_addresses().await?,
+        own_addresses: app.site.own_addresses(),
+    };
+    let plan = plan::plan(&world, edit, &app.vault, |digest| app.blobs.has(digest))?;
+    let applied = write(app, &mut tx, operator, &world, plan).await?;
+    if !applied.changes.is_empty() {
+        tx.mark_directory_changed().await?;
+        tx.commit().await?;
+        app.directory.doubt();
+    }
+    Ok(applied)
+}
+
+/// Carries out the plan, and makes no choice of its own.
+async fn write(
+    app: &App,
+    tx: &mut Tx,
+    operator: &Operator,
+    world: &World,
+    plan: Plan,
+) -> Result<Applied> {
+    let (now, actor) = (app.now(), Actor::Operator(operator));
+    tx.replace_catalog(&world.catalog, &plan.catalog).await?;
+
+    let mut known: Vec<_> = plan.hosts.iter().filter_map(|write| write.id).collect();
+    known.sort_unstable();
+    for id in known {
+        tx.vacate_host(id).await?;
+    }
+    for &address in &plan.addresses.reclaimed {
+        tx.unreserve_address(address).await?;
+    }
+    for (&address, former) in &plan.addresses.reserved {
+        tx.reserve_address(address, former).await?;
+    }
+    for &address in &plan.addresses.freed {
+        tx.mark_freed(address, now).await?;
+    }
+    tx.remember_installed(&plan.installed_macs).await?;
+
+    let mut changes: Vec<_> =
+        plan.catalog_changes.into_iter().map(|change| (None, change)).collect();
+    for write in plan.hosts {
+        let id = match (&write.declared, write.id) {
+            (Some(declared), id) => tx.save_host(id, declared, now).await?,
+            (None, Some(id)) => tx.delete_host(id).await.map(|()| id)?,
+            (None, None) => continue,
+        };
+        changes.push((Some(id), write.change));
+    }
+    for (host, change) in &changes {
+        timeline::record(app, tx, actor, *host, Event::InventoryChanged { change: change.clone() })
+            .await?;
+    }
+    Ok(Applied { changes: changes.into_iter().map(|(_, change)| change).collect() })
+}
+
+/// Frees an address that was reserved for a machine which the operator knows to be gone.
+pub async fn release_address(app: &App, operator: &Operator, address: IpAddr) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    tx.lock_inventory().await?;
+    if !tx.unreserve_address(address).await? {
+        return Err(Error::NotFound(format!(
+            "{address} is not reserved: `lariat subnet list` shows what is"
+        )));
+    }
+    tx.mark_freed(address, app.now()).await?;
+    timeline::record(
+        app,
+        &mut tx,
+        Actor::Operator(operator),
+        None,
+        Event::AddressReleased { address },
+    )
+    .await?;
+    Ok(tx.commit().await?)
+}
+
+/// Forgets the serial number, UUID and disk of the last install, after a board or disk swap.
+pub async fn forget_hardware(app: &App, operator: &Operator, name: &HostName) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let host = lock_host_named(&mut tx, name).await?;
+    if host.open_build().is_some() {
+        return Err(Error::Conflict(format!("{name} is building: cancel the build first")));
+    }
+    tx.set_record(host.id, &Record::default()).await?;
+    timeline::record(app, &mut tx, Actor::Operator(operator), host.id, Event::IdentityForgotten)
+        .await?;
+    Ok(tx.commit().await?)
+}

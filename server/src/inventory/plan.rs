@@ -1,0 +1,233 @@
+//! Works out all that an edit would do, or all that is wrong with it. No I/O.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    net::IpAddr,
+};
+
+use jiff::Timestamp;
+use lariat_model::{
+    Digest, Mac, Name, Secret,
+    api::{Action, Change},
+    inventory::{Inventory, Kind},
+};
+use secrecy::ExposeSecret;
+
+use super::{
+    Edit, Expected, Precondition, addresses, checks, etag,
+    matching::{self, Draft},
+};
+use crate::{
+    Error, Result,
+    store::{Catalog, Declared, Former, HostId, HostRow},
+    vault::{Purpose, Vault},
+};
+
+/// The inventory as it stands.
+pub(super) struct World {
+    pub(super) catalog: Catalog,
+    pub(super) hosts: Vec<HostRow>,
+    pub(super) reserved: BTreeMap<IpAddr, Former>,
+    pub(super) freed: BTreeMap<IpAddr, Timestamp>,
+    pub(super) own_addresses: Vec<IpAddr>,
+}
+
+pub(super) struct Plan {
+    pub(super) catalog: Catalog,
+    pub(super) catalog_changes: Vec<Change>,
+    /// Only those that change.
+    pub(super) hosts: Vec<HostWrite>,
+    pub(super) addresses: addresses::Moves,
+    pub(super) installed_macs: BTreeSet<Mac>,
+}
+
+pub(super) struct HostWrite {
+    /// None for a new host.
+    pub(super) id: Option<HostId>,
+    /// None for a deleted one.
+    pub(super) declared: Option<Declared>,
+    pub(super) change: Change,
+}
+
+/// All that is wrong, so that one round of corrections is enough.
+#[derive(Default)]
+pub(super) struct Problems {
+    lines: Vec<String>,
+    any_invalid: bool,
+}
+
+impl Problems {
+    /// It would be wrong in any inventory.
+    pub(super) fn invalid(&mut self, kind: Kind, name: impl Display, what: impl Display) {
+        self.any_invalid = true;
+        self.clash(kind, name, what);
+    }
+
+    /// It cannot stand beside something else.
+    pub(super) fn clash(&mut self, kind: Kind, name: impl Display, what: impl Display) {
+        self.lines.push(format!("{kind} {name}: {what}"));
+    }
+
+    fn stop_if_any(&mut self) -> Result<()> {
+        const MOST_SHOWN: usize = 50;
+        if self.lines.len() > MOST_SHOWN {
+            let more = self.lines.drain(MOST_SHOWN..).count();
+            self.lines.push(format!("and {more} more"));
+        }
+        match (self.lines.join("\n"), self.any_invalid) {
+            (lines, _) if lines.is_empty() => Ok(()),
+            (lines, true) => Err(Error::Invalid(lines)),
+            (lines, false) => Err(Error::Conflict(lines)),
+        }
+    }
+}
+
+pub(super) fn plan(
+    world: &World,
+    edit: Edit,
+    vault: &Vault,
+    has_blob: impl Fn(Digest) -> bool,
+) -> Result<Plan> {
+    let Edit { declare, delete, renames, only_if } = edit;
+    only_if.map_or(Ok(()), |precondition| check_precondition(world, &precondition))?;
+    if let Some((kind, name)) = &delete
+        && current_etag(world, *kind, name).is_none()
+    {
+        return Err(Error::NotFound(format!("there is no {kind} named {name}")));
+    }
+    let deleted =
+        |kind: Kind| delete.as_ref().filter(|(of, _)| *of == kind).map(|(_, name)| name.as_str());
+
+    let mut problems = Problems::default();
+    checks::each_alone(&declare, has_blob, &mut problems);
+
+    let Inventory { domain, subnets, images, groups, hosts, .. } = declare;
+    let (mut catalog, mut changes) = (world.catalog.clone(), Vec::new());
+    if let Some(domain) = domain.filter(|domain| Some(domain) != catalog.domain.as_ref()) {
+        changes.push(change(Action::Changed, "domain", &domain));
+        catalog.domain = Some(domain);
+    }
+    merge(Kind::Subnet, &mut catalog.subnets, subnets, deleted(Kind::Subnet), &mut changes);
+    merge(Kind::Image, &mut catalog.images, images, deleted(Kind::Image), &mut changes);
+    merge(Kind::Group, &mut catalog.groups, groups, deleted(Kind::Group), &mut changes);
+
+    let (mut drafts, gone) =
+        matching::drafts(&world.hosts, hosts, renames, deleted(Kind::Host), &mut problems);
+    checks::together(&world.catalog, &catalog, &drafts, &mut problems);
+    problems.stop_if_any()?;
+
+    let addresses = addresses::assign(world, &catalog, &mut drafts, gone, &mut problems);
+    checks::machines(&world.catalog, &catalog, &drafts, gone, &mut problems);
+    problems.stop_if_any()?;
+
+    let mut installed_macs = BTreeSet::new();
+    let mut hosts: Vec<HostWrite> = Vec::new();
+    for mut draft in drafts {
+        seal_password(&mut draft, vault);
+        if draft.old.is_some_and(|old| old.declared == draft.new) {
+            continue;
+        }
+        // A NIC that is added to an installed machine must not make it look blank later.
+        if draft.new.spec.installed || draft.old.is_some_and(|old| old.ever_installed) {
+            installed_macs.extend(&draft.new.spec.macs);
+        }
+        hosts.push(HostWrite {
+            id: draft.old.map(|old| old.id),
+            change: describe(&draft),
+            declared: Some(draft.new),
+        });
+    }
+    hosts.extend(gone.map(|old| HostWrite {
+        id: Some(old.id),
+        declared: None,
+        change: change(Action::Deleted, Kind::Host, &old.declared.name),
+    }));
+    Ok(Plan { catalog, catalog_changes: changes, hosts, addresses, installed_macs })
+}
+
+fn current_etag(world: &World, kind: Kind, name: &str) -> Option<String> {
+    let catalog = &world.catalog;
+    match kind {
+        Kind::Subnet => catalog.subnets.get(&name.parse().ok()?).map(etag),
+        Kind::Image => catalog.images.get(&name.parse().ok()?).map(etag),
+        Kind::Group => catalog.groups.get(&name.parse().ok()?).map(etag),
+        Kind::Host => {
+            let host = world.hosts.iter().find(|host| host.declared.name.as_str() == name)?;
+            Some(etag(&host.declared.spec))
+        }
+    }
+}
+
+fn check_precondition(
+    world: &World,
+    Precondition { kind, name, expected }: &Precondition,
+) -> Result<()> {
+    let why = match (expected, current_etag(world, *kind, name)) {
+        (Expected::Absent, None) | (Expected::Present, Some(_)) => return Ok(()),
+        (Expected::Unchanged(known), Some(current)) if known.contains(&current) => return Ok(()),
+        (Expected::Absent, Some(_)) => "already exists: choose another name",
+        (Expected::Unchanged(_), Some(_)) => "has changed since you read it: read it again",
+        (_, None) => "does not exist",
+    };
+    Err(Error::Stale(format!("{kind} {name} {why}")))
+}
+
+fn merge<T: PartialEq>(
+    kind: Kind,
+    all: &mut BTreeMap<Name, T>,
+    declared: BTreeMap<Name, T>,
+    deleted: Option<&str>,
+    changes: &mut Vec<Change>,
+) {
+    for (name, spec) in declared {
+        match all.get(&name) {
+            Some(old) if *old == spec => {}
+            Some(_) => changes.push(change(Action::Changed, kind, &name)),
+            None => changes.push(change(Action::Added, kind, &name)),
+        }
+        all.insert(name, spec);
+    }
+    if let Some(deleted) = deleted {
+        all.retain(|name, _| name.as_str() != deleted);
+        changes.push(change(Action::Deleted, kind, deleted));
+    }
+}
+
+/// Takes the password out of the host's keys. One that is left out or masked stays as it is.
+fn seal_password(draft: &mut Draft<'_>, vault: &Vault) {
+    let Some(bmc) = &mut draft.new.spec.bmc else { return draft.new.bmc_password = None };
+    let sealed = &mut draft.new.bmc_password;
+    if let Some(Secret::Plain(password)) = bmc.password.take() {
+        let old = sealed.as_ref().and_then(|sealed| vault.open(Purpose::BmcPassword, sealed));
+        if old.is_none_or(|old| old.expose_secret() != password.expose_secret()) {
+            *sealed = Some(vault.seal(Purpose::BmcPassword, &password));
+        }
+    }
+    bmc.password = sealed.as_ref().map(|_| Secret::Masked);
+}
+
+fn describe(Draft { old, new }: &Draft<'_>) -> Change {
+    let old = old.map(|old| &old.declared);
+    let was = old.filter(|old| old.name != new.name).map(|old| old.name.to_string());
+    let action = match (old, &was) {
+        (None, _) => Action::Added,
+        (Some(_), Some(_)) => Action::Renamed,
+        (Some(_), None) => Action::Changed,
+    };
+    let had = |address: &IpAddr| {
+        old.is_some_and(|old| old.addresses.values().any(|held| held == address))
+    };
+    let addresses = new.addresses.values().copied().filter(|address| !had(address)).collect();
+    Change { was, addresses, ..change(action, Kind::Host, &new.name) }
+}
+
+fn change(action: Action, kind: impl Display, name: impl Display) -> Change {
+    Change {
+        action,
+        kind: kind.to_string(),
+        name: name.to_string(),
+        was: None,
+        addresses: Vec::new(),
+    }
+}

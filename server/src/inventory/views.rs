@@ -1,0 +1,142 @@
+//! The inventory as the API and the pages show it. Lists are in the order of names.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use lariat_model::{
+    HostName,
+    api::{
+        GroupStatus, GroupView, HostStatus, HostView, ImageView, SubnetStatus, SubnetView, View,
+    },
+    lifecycle::{HostState, Outcome},
+    query::Query,
+    text,
+};
+use serde::Serialize;
+
+use crate::{
+    App, Result,
+    access::Operator,
+    app::host_named,
+    ipam,
+    store::{Catalog, HostRow},
+    vault,
+};
+
+/// As Foreman's "out of sync".
+const INACTIVE_AFTER: SignedDuration = SignedDuration::from_mins(30);
+const FIRST_CHECK_IN_WITHIN: SignedDuration = SignedDuration::from_mins(20);
+
+/// Stands for a thing's declared keys, so a check-in does not change it.
+pub fn etag(declared: &impl Serialize) -> String {
+    format!("\"{}\"", &vault::sha256(serde_json::json!(declared).to_string()).hex()[..32])
+}
+
+pub async fn subnets(app: &App, _: &Operator) -> Result<Vec<SubnetView>> {
+    let mut tx = app.store.read().await?;
+    let held = BTreeSet::from_iter(tx.held_addresses().await?);
+    let (reserved, own) = (tx.reserved_addresses().await?, app.site.own_addresses());
+    let views = tx.catalog().await?.subnets.into_iter().map(|(name, subnet)| {
+        let (whole, range) =
+            (subnet.cidr.network()..=subnet.cidr.broadcast(), subnet.allocatable());
+        let reserved = reserved.range(whole.clone());
+        let used: BTreeSet<_> =
+            held.range(whole).chain(reserved.clone().map(|(address, _)| address)).collect();
+        let skipped: BTreeSet<_> = (ipam::services(&subnet).chain(own.iter().copied()))
+            .filter(|address| range.contains(*address) && !used.contains(address))
+            .collect();
+        let pinned_outside = used.iter().filter(|address| !range.contains(***address)).count();
+        let capacity = range.size().saturating_add(pinned_outside as u128) - skipped.len() as u128;
+        let status = SubnetStatus {
+            used: used.len() as u64,
+            capacity: capacity.min((1 << 53) - 1) as u64,
+            reserved: reserved
+                .map(|(address, former)| (*address, former.name.to_string()))
+                .collect(),
+        };
+        View { name, declared: subnet, status }
+    });
+    Ok(views.collect())
+}
+
+pub async fn images(app: &App, _: &Operator) -> Result<Vec<ImageView>> {
+    let mut tx = app.store.read().await?;
+    let streams = tx.streams().await?;
+    let images = tx.catalog().await?.images.into_iter();
+    Ok(images
+        .map(|(name, image)| View {
+            name,
+            status: crate::images::status(app, &image, &streams),
+            declared: image,
+        })
+        .collect())
+}
+
+pub async fn groups(app: &App, _: &Operator) -> Result<Vec<GroupView>> {
+    let mut tx = app.store.read().await?;
+    let hosts = tx.hosts().await?;
+    let views = tx.catalog().await?.groups.into_iter().map(|(name, declared)| {
+        let hosts = hosts.iter().filter(|host| host.declared.spec.group == name).count() as u64;
+        View { name, declared, status: GroupStatus { hosts } }
+    });
+    Ok(views.collect())
+}
+
+/// `search` is in the language of [`Query`]; empty, it finds all.
+pub async fn hosts(app: &App, _: &Operator, search: &str) -> Result<Vec<HostView>> {
+    let query: Query = search.parse()?;
+    let mut tx = app.store.read().await?;
+    let (catalog, now) = (tx.catalog().await?, app.now());
+    let views = tx.hosts().await?.into_iter().map(|host| view(&catalog, host, now));
+    let mut views: Vec<HostView> = views.filter(|host| query.matches(host)).collect();
+    views.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(views)
+}
+
+pub async fn host(app: &App, _: &Operator, name: &HostName) -> Result<HostView> {
+    let mut tx = app.store.read().await?;
+    let host = host_named(&mut tx, name).await?;
+    Ok(view(&tx.catalog().await?, host, app.now()))
+}
+
+pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView {
+    let (state, build) = (host.state(), host.build.map(|build| build.progress));
+    let built = build.as_ref().filter(|build| build.outcome == Some(Outcome::Built));
+    let built_at = built.and_then(|build| build.closed_at);
+    let silence = now.duration_since(host.last_seen.max(built_at).unwrap_or(host.created_at));
+    let inactive = state == HostState::Built && silence >= INACTIVE_AFTER;
+
+    let awaited = built_at.filter(|_| built.is_some_and(|build| build.first_check_in.is_none()));
+    let warning = match awaited.map(|built_at| now.duration_since(built_at)) {
+        Some(wait) if wait >= FIRST_CHECK_IN_WITHIN => Some(format!(
+            "its disk was written {} ago, and it has not checked in from it: look at its console and boot order",
+            text::span(wait)
+        )),
+        _ if inactive => Some(format!(
+            "it has been silent for {}: check that it is on, and `systemctl status lariat-agent` there",
+            text::span(silence)
+        )),
+        _ => None,
+    };
+
+    let declared = host.declared;
+    let status = HostStatus {
+        id: host.id,
+        fqdn: declared.name.fqdn(catalog.domain.as_ref()),
+        effective: catalog.effective(&declared.spec),
+        state,
+        inactive,
+        warning,
+        addresses: declared.addresses,
+        bmc_url: declared.bmc_url,
+        power: host.power,
+        power_seen: host.power_seen,
+        lifecycle_stage: host.stage,
+        last_seen: host.last_seen,
+        last_seen_from: host.last_seen_from,
+        needs_erase: host.ever_installed,
+        recorded_disk: host.record.disk,
+        build,
+    };
+    View { name: declared.name, declared: declared.spec, status }
+}

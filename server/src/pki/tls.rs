@@ -1,0 +1,137 @@
+//! The HTTPS port's TLS: the server's certificate, and the check of an agent's.
+
+use std::{
+    fmt,
+    net::IpAddr,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use rcgen::KeyPair;
+use rustls::{
+    CertificateError, DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig,
+    SignatureScheme,
+    client::danger::HandshakeSignatureValid,
+    crypto::{CryptoProvider, ring::sign::any_supported_type},
+    pki_types::{CertificateDer, PrivatePkcs8KeyDer, UnixTime, pem::PemObject},
+    server::{
+        ClientHello, ResolvesServerCert, WebPkiClientVerifier,
+        danger::{ClientCertVerified, ClientCertVerifier},
+    },
+    sign::CertifiedKey,
+};
+
+use super::{Ca, ClientCertificate, DAY, SERVER_DAYS};
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Makes ring the provider for all TLS in this process. It may be called again.
+pub fn install_crypto() {
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, and is far quicker to build"
+    )]
+    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+}
+
+pub(crate) fn server_config(ca: Arc<Ca>, addresses: Vec<IpAddr>) -> Result<ServerConfig, Failure> {
+    let provider = CryptoProvider::get_default().ok_or("no crypto provider")?.clone();
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(ca.pem().as_bytes())?)?;
+    let chain =
+        WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
+    let current = Mutex::new(issue(&ca, &addresses)?);
+    Ok(ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(Arc::new(EvenIfExpired(chain)))
+        .with_cert_resolver(Arc::new(ServerCertificate { ca, addresses, current })))
+}
+
+/// Lives in memory alone, and is replaced at half of its life.
+struct ServerCertificate {
+    ca: Arc<Ca>,
+    addresses: Vec<IpAddr>,
+    current: Mutex<(Timestamp, Arc<CertifiedKey>)>,
+}
+
+fn issue(ca: &Ca, addresses: &[IpAddr]) -> Result<(Timestamp, Arc<CertifiedKey>), Failure> {
+    let (now, key) = (Timestamp::now(), KeyPair::generate()?);
+    let certificate = ca.sign_server(&key, addresses, now)?.der().clone();
+    let key = any_supported_type(&PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
+    Ok((now, Arc::new(CertifiedKey::new(vec![certificate], key))))
+}
+
+impl ResolvesServerCert for ServerCertificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        let age = Timestamp::now().duration_since(current.0);
+        // A negative age means that the clock was wrong when the server started.
+        if !(-DAY..SERVER_DAYS / 2 * DAY).contains(&age) {
+            match issue(&self.ca, &self.addresses) {
+                Ok(renewed) => *current = renewed,
+                Err(error) => tracing::error!(%error, "could not renew the server's certificate"),
+            }
+        }
+        Some(current.1.clone())
+    }
+}
+
+impl fmt::Debug for ServerCertificate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerCertificate").field("addresses", &self.addresses).finish()
+    }
+}
+
+/// Lets in browsers, which have no certificate, and agents whose certificate has expired: a node
+/// that was off for months must be able to renew. The routes check expiry and revocation.
+#[derive(Debug)]
+struct EvenIfExpired(Arc<dyn ClientCertVerifier>);
+
+impl ClientCertVerifier for EvenIfExpired {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn verify_client_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        let parsed =
+            ClientCertificate::from_der(certificate).ok_or(CertificateError::BadEncoding)?;
+        let last_second = Duration::from_secs(parsed.expires_at.as_second().unsigned_abs());
+        self.0.verify_client_cert(
+            certificate,
+            intermediates,
+            UnixTime::since_unix_epoch(last_second),
+        )
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        self.0.root_hint_subjects()
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.0.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.0.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_verify_schemes()
+    }
+}

@@ -1,0 +1,227 @@
+//! What an agent asks and reports, from the live system and from the installed one.
+
+use lariat_model::{
+    agent::{CheckIn, Facts, Install, Leave, Order, Orders, Progress, Report, Stage},
+    event::Event,
+    identity::{self, Identity},
+    inventory::Firmware,
+    lifecycle::{Input, Outcome, Refusal},
+    text,
+};
+
+use super::{
+    advance,
+    credentials::{Agent, Caller, Intent, identify},
+    failure,
+};
+use crate::{
+    App, Error, Result,
+    config::Renderer,
+    facts,
+    store::{BuildRow, FactSource, HostRow, Record, Tx, Write},
+    timeline::{self, Actor},
+};
+
+const LIVE_INTERVAL_SECONDS: u64 = 5;
+const PRODUCTION_INTERVAL_SECONDS: u64 = 60;
+const LOG_LINES: usize = 40;
+
+pub(crate) async fn check_in(
+    app: &App,
+    caller: Caller,
+    CheckIn { stage }: CheckIn,
+) -> Result<Orders> {
+    let mut tx = app.store.read().await?;
+    let agent = identify(app, &mut tx, caller, Intent::Read).await?;
+    let (order, next_check_in_seconds) = match stage {
+        Stage::Bootstrap => (live_order(app, &mut tx, &agent).await?, LIVE_INTERVAL_SECONDS),
+        Stage::Production if agent.credential.on_disk => (Order::Wait, PRODUCTION_INTERVAL_SECONDS),
+        Stage::Production => {
+            return Err(Error::Conflict("this certificate was never installed on a disk".into()));
+        }
+    };
+    drop(tx);
+
+    let now = app.now();
+    app.journal
+        .commit(Write::CheckIn { host: agent.host.id, stage, from: caller.address, at: now })
+        .await?;
+    let is_first = |build: &BuildRow| {
+        let input = Input::CheckedInFromDisk(agent.credential.attempt);
+        build.progress.advance(&input, now).is_ok_and(|next| next != build.progress)
+    };
+    if stage == Stage::Production && agent.build().is_some_and(is_first) {
+        record_first_check_in(app, caller).await?;
+    }
+    Ok(Orders {
+        order,
+        server_time: now,
+        servers: app.site.servers_for(Some(caller.address)),
+        next_check_in_seconds,
+        renew: agent.credential.on_disk && caller.certificate.is_due_for_renewal(now),
+    })
+}
+
+/// It also closes a build whose report never came.
+async fn record_first_check_in(app: &App, caller: Caller) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let agent = identify(app, &mut tx, caller, Intent::Write).await?;
+    let input = Input::CheckedInFromDisk(agent.credential.attempt);
+    if advance(app, &mut tx, Actor::Agent, &agent.host, &mut build_of(&agent)?, &input).await? {
+        let event = Event::FirstCheckIn { from: caller.address };
+        timeline::record(app, &mut tx, Actor::Agent, agent.host.id, event).await?;
+    }
+    Ok(tx.commit().await?)
+}
+
+async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Order> {
+    let (Agent { host, credential }, Some(build)) = (agent, agent.build()) else {
+        return Ok(Order::Wait);
+    };
+    Ok(match build.progress.grants(credential.attempt, app.now()) {
+        Ok(()) => {
+            let catalog = tx.catalog().await?;
+            let effective = catalog.effective(&host.declared.spec);
+            let renderer = Renderer::new(app, &catalog, host, Some(credential.mac));
+            Order::Install(Box::new(Install {
+                identity: expected_identity(host),
+                selector: effective.disk,
+                recorded_disk: host.record.disk.clone(),
+                erase: build.terms.erase,
+                begun_disk: build.terms.begun_disk.clone(),
+                console: effective.console,
+                kernel_args: renderer.kernel_args(),
+                ignition: renderer.first_boot_config()?,
+            }))
+        }
+        Err(Refusal::Closed(Outcome::Built)) if credential.on_disk => Order::Reboot,
+        Err(Refusal::Closed(Outcome::Cancelled)) if build.progress.writer.is_none() => {
+            Order::Reboot
+        }
+        // After a failure the live system stays up, for someone to log in to.
+        Err(_) => Order::Wait,
+    })
+}
+
+fn expected_identity(host: &HostRow) -> Identity {
+    let Record { serial, uuid, .. } = host.record.clone();
+    Identity { macs: host.declared.spec.macs.clone(), serial, uuid }
+}
+
+fn build_of(agent: &Agent) -> Result<BuildRow> {
+    agent
+        .build()
+        .cloned()
+        .ok_or_else(|| Error::Conflict("the host has had another build since".into()))
+}
+
+/// The last check before a disk is written. From here on the old system is dead.
+pub(crate) async fn leave(
+    app: &App,
+    caller: Caller,
+    Leave { identity, disk }: Leave,
+) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let agent = identify(app, &mut tx, caller, Intent::Write).await?;
+    let (Agent { host, credential }, mut build) = (&agent, build_of(&agent)?);
+    build.progress.grants(credential.attempt, app.now())?;
+
+    let objection = match expected_identity(host).admits(&identity) {
+        _ if host.declared.spec.protected => Some((
+            "the host is protected".into(),
+            "remove `protected` from the host, then provision again",
+        )),
+        Err(mismatch) => Some((mismatch.to_string(), mismatch.remedy())),
+        Ok(()) => None,
+    };
+    if let Some((cause, remedy)) = objection {
+        let cause = text::line(&format!("{cause}, so leave to write was refused"), 1_000);
+        advance(app, &mut tx, Actor::Server, host, &mut build, &failure(&cause, remedy)).await?;
+        tx.commit().await?;
+        return Err(Error::Conflict(cause));
+    }
+
+    let disk = disk.cleaned();
+    let is_repeat = build.progress.writer == Some(credential.attempt);
+    if build.terms.begun_disk.replace(disk.clone()).is_some_and(|begun| is_repeat && begun != disk)
+    {
+        return Err(Error::Conflict("this attempt has leave for another disk".into()));
+    }
+    if advance(app, &mut tx, Actor::Agent, host, &mut build, &Input::AskedLeave(credential.attempt))
+        .await?
+    {
+        let kept = |value: Option<&str>| value.map(|value| text::line(value, 255));
+        let record = Record {
+            serial: kept(identity.serial.as_deref().and_then(identity::real_serial))
+                .or(host.record.serial.clone()),
+            uuid: kept(identity.uuid.as_deref()).or(host.record.uuid.clone()),
+            bmc_guid: build.terms.bmc_guid.clone().or(host.record.bmc_guid.clone()),
+            disk: Some(disk.clone()),
+        };
+        tx.set_record(host.id, &record).await?;
+        tx.put_credential_on_disk(credential).await?;
+        timeline::record(app, &mut tx, Actor::Server, host.id, Event::LeaveGranted { disk })
+            .await?;
+    }
+    Ok(tx.commit().await?)
+}
+
+pub(crate) async fn report(app: &App, caller: Caller, report: Report) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let agent = identify(app, &mut tx, caller, Intent::Write).await?;
+    let (attempt, mut build) = (agent.credential.attempt, build_of(&agent)?);
+    let input = match report {
+        Report::Installed => Input::Installed(attempt),
+        Report::Failed { .. } if build.progress.outcome == Some(Outcome::Failed) => return Ok(()),
+        Report::Failed { cause, remedy, log } => Input::Failed {
+            attempt: Some(attempt),
+            // The first line says what happened; the others list disks.
+            cause: text::tail(
+                &cause.lines().take(LOG_LINES).collect::<Vec<_>>().join("\n"),
+                LOG_LINES,
+            ),
+            remedy: text::line(&remedy, 500),
+            log: log.map(|log| text::tail(&log, LOG_LINES)),
+        },
+    };
+    advance(app, &mut tx, Actor::Agent, &agent.host, &mut build, &input).await?;
+    Ok(tx.commit().await?)
+}
+
+pub(crate) async fn progress(
+    app: &App,
+    caller: Caller,
+    Progress { message }: Progress,
+) -> Result<()> {
+    let agent = identify(app, &mut app.store.read().await?, caller, Intent::Read).await?;
+    check_standing(app, &agent)?;
+    timeline::note(
+        app,
+        Actor::Agent,
+        agent.host.id,
+        Event::AgentProgress { note: text::line(&message, 300) },
+    );
+    Ok(())
+}
+
+pub(crate) async fn upload_facts(app: &App, caller: Caller, Facts { facts }: Facts) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let agent = identify(app, &mut tx, caller, Intent::Write).await?;
+    check_standing(app, &agent)?;
+    let word = |key: &str| facts.get(key).and_then(|value| value.as_str());
+    let stage = word("lifecycle_stage").and_then(|stage| stage.parse::<Stage>().ok());
+    if let Some(firmware) = word("firmware").and_then(|firmware| firmware.parse::<Firmware>().ok())
+    {
+        tx.set_firmware(agent.host.id, firmware).await?;
+    }
+    facts::save(app, &mut tx, Actor::Agent, agent.host.id, FactSource::Agent, facts, stage).await?;
+    Ok(tx.commit().await?)
+}
+
+/// A live system whose attempt is over may ask for orders, and say nothing more about the host.
+fn check_standing(app: &App, agent: &Agent) -> Result<()> {
+    if agent.credential.on_disk {
+        return Ok(());
+    }
+    Ok(build_of(agent)?.progress.grants(agent.credential.attempt, app.now())?)
+}

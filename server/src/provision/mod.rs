@@ -1,0 +1,159 @@
+//! Builds: opening and cancelling them, and each step that the server or the machine takes.
+//!
+//! [`lariat_model::lifecycle`] decides what may follow what. Here each change is made under the
+//! host's lock and committed, with its event, before anyone is told.
+
+pub(crate) mod agent;
+pub(crate) mod boot;
+pub(crate) mod credentials;
+pub(crate) mod steps;
+
+use std::collections::BTreeSet;
+
+use lariat_model::{
+    HostName,
+    api::ProvisionReply,
+    event::Event,
+    inventory::Purpose,
+    lifecycle::{Build, Input, Outcome},
+};
+
+use crate::{
+    App, Error, Result,
+    access::Operator,
+    app::lock_host_named,
+    config::Renderer,
+    directory, images, inventory, power,
+    store::{BuildRow, Catalog, HostRow, Terms, Tx},
+    timeline::{self, Actor},
+};
+
+/// Opens a build. After a failure, this is also how one is tried again.
+pub async fn start(
+    app: &App,
+    operator: &Operator,
+    name: &HostName,
+    erase: bool,
+) -> Result<ProvisionReply> {
+    let actor = Actor::Operator(operator);
+    let mut tx = app.store.write().await?;
+    // An edit that is under way must either come first or see this build.
+    tx.lock_inventory().await?;
+    let (host, catalog) = (lock_host_named(&mut tx, name).await?, tx.catalog().await?);
+    let terms = terms(app, &catalog, &host, erase)?;
+    let has_bmc = host.declared.bmc_url.is_some();
+    if has_bmc {
+        power::login(app, &host)?;
+    }
+    Renderer::new(app, &catalog, &host, None).rehearse()?;
+
+    let build = Build::open(host.state(), has_bmc, app.now());
+    let image = terms.image_name.clone();
+    tx.add_build(host.id, &build, &terms).await?;
+    directory::build_toggled(&mut tx, &host).await?;
+    timeline::record(
+        app,
+        &mut tx,
+        actor,
+        host.id,
+        Event::BuildOpened { image: image.clone(), erase },
+    )
+    .await?;
+
+    let mut message = format!("{name} is building.");
+    if images::status(app, &terms.image, &tx.streams().await?).release.is_none()
+        && images::request_pull(app, &mut tx, actor, &image, &terms.image).await?
+    {
+        message +=
+            &format!(" Image {image} is missing, so its pull has started; the build waits for it.");
+    }
+    if !has_bmc {
+        message += " It has no BMC: power it on, and boot it from the network.";
+    }
+    if !is_served_by_dhcp(app, &catalog, &host) {
+        message += &format!(
+            " Lariat serves no DHCP to it (that needs --interface, and `dhcp: serve` on its subnet), \
+             so another server must send its iPXE to {}/boot/ipxe.",
+            app.site.boot_url(None)
+        );
+    }
+    tx.commit().await?;
+    app.directory.doubt();
+    app.work_waiting.notify_one();
+    Ok(ProvisionReply { message, build })
+}
+
+fn terms(app: &App, catalog: &Catalog, host: &HostRow, erase: bool) -> Result<Terms> {
+    let view = inventory::view(catalog, host.clone(), app.now());
+    let image =
+        view.status.effective.image.as_ref().and_then(|name| catalog.images.get_key_value(name));
+    match (view.obstacle(erase), image) {
+        (None, Some((name, image))) => Ok(Terms {
+            image_name: name.clone(),
+            image: image.clone(),
+            erase,
+            release: None,
+            agent: None,
+            bmc_guid: None,
+            begun_disk: None,
+        }),
+        (why, _) => {
+            Err(Error::Conflict(format!("{} {}", view.name, why.unwrap_or("has no image"))))
+        }
+    }
+}
+
+fn is_served_by_dhcp(app: &App, catalog: &Catalog, host: &HostRow) -> bool {
+    let mut subnets = host.declared.addresses.keys().filter_map(|name| catalog.subnets.get(name));
+    app.site.has_interfaces
+        && subnets.any(|subnet| subnet.serves_dhcp() && subnet.purpose != Purpose::Ipmi)
+}
+
+/// Closes the grant. A live system that has written nothing then reboots; one that is writing
+/// cannot be stopped halfway, and the host ends `failed`.
+pub async fn cancel(app: &App, operator: &Operator, name: &HostName) -> Result<Build> {
+    let mut tx = app.store.write().await?;
+    let host = lock_host_named(&mut tx, name).await?;
+    let build = host.open_build().cloned();
+    let mut build = build.ok_or_else(|| Error::Conflict(format!("{name} is not building")))?;
+    advance(app, &mut tx, Actor::Operator(operator), &host, &mut build, &Input::Cancelled).await?;
+    tx.commit().await?;
+    Ok(build.progress)
+}
+
+/// Moves the build of a locked host on, and saves it with any change to its terms. Gives whether
+/// it moved. If that ends the build, the timeline says how.
+async fn advance(
+    app: &App,
+    tx: &mut Tx,
+    actor: Actor<'_>,
+    host: &HostRow,
+    build: &mut BuildRow,
+    input: &Input,
+) -> Result<bool> {
+    let next = build.progress.advance(input, app.now())?;
+    let before = std::mem::replace(&mut build.progress, next);
+    tx.save_build(build).await?;
+
+    let ending = match (before.outcome, build.progress.outcome, &build.progress.failure) {
+        (None, Some(Outcome::Built), _) => {
+            tx.remember_installed(&BTreeSet::from_iter(host.declared.spec.macs.clone())).await?;
+            Some(Event::Built)
+        }
+        (None, Some(Outcome::Cancelled), _) => Some(Event::BuildCancelled),
+        (None, Some(Outcome::Failed), Some(failure)) => {
+            Some(Event::BuildFailed { failure: failure.clone() })
+        }
+        _ => None,
+    };
+    if let Some(event) = ending {
+        directory::build_toggled(tx, host).await?;
+        tracing::info!(host = %host.declared.name, "{event}");
+        timeline::record(app, tx, actor, host.id, event).await?;
+    }
+    Ok(before != build.progress)
+}
+
+fn failure(cause: impl ToString, remedy: &str) -> Input {
+    Input::Failed { attempt: None, cause: cause.to_string(), remedy: remedy.into(), log: None }
+}

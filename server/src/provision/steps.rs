@@ -1,0 +1,151 @@
+//! The steps of a build that are the server's own to take: the image, the power, the deadline.
+//!
+//! Each begins by reading where the build stands, so any server can take it up after a crash.
+
+use lariat_model::{
+    api::{BootDevice, BootRequest, Power, PowerAction},
+    event::Event,
+    lifecycle::{Input, Step},
+};
+
+use super::{advance, failure};
+use crate::{
+    App, Error, Result, images,
+    power::{self, Line},
+    store::{BuildRow, HostRow, Terms},
+    timeline::{self, Actor},
+};
+
+/// A BMC that is restarting answers again within this many tries.
+const MOST_BMC_TRIES: u32 = 3;
+
+/// Fails the builds that are overdue, and gives those that wait for the server.
+pub(crate) async fn pending_builds(app: &App) -> Result<Vec<BuildRow>> {
+    let (open, mut pending) = (app.store.read().await?.open_builds().await?, Vec::new());
+    for build in open {
+        if app.now() > build.progress.deadline {
+            commit(app, &build, Input::Tick, |_| {}, None).await?;
+        } else if matches!(build.progress.step, Step::Image | Step::PowerOff | Step::PowerOn) {
+            pending.push(build);
+        }
+    }
+    Ok(pending)
+}
+
+pub(crate) async fn take_step(app: &App, build: &BuildRow) -> Result<()> {
+    let (done, remedy) = match build.progress.step {
+        Step::Image => {
+            (prepare(app, build).await, "pull or apply the image again, then provision again")
+        }
+        _ => (
+            power_up(app, build).await,
+            "check with `lariat host power NAME status`, then provision again",
+        ),
+    };
+    match done {
+        // The server's own trouble is no reason to fail a build. It is tried again.
+        Ok(()) | Err(Error::Unavailable(_)) => done,
+        Err(error) => commit(app, build, failure(error, remedy), |_| {}, None).await.map(drop),
+    }
+}
+
+/// Settles what the machine will boot, and checks it before any power is switched.
+async fn prepare(app: &App, build: &BuildRow) -> Result<()> {
+    let agent = match app.executables.publish(&app.data_dir, &app.blobs).await {
+        Ok(agent) => agent,
+        Err(cause) => {
+            let remedy = "put a static x86_64 build of lariat at agents/x86_64 in the data folder";
+            return commit(app, build, failure(cause, remedy), |_| {}, None).await.map(drop);
+        }
+    };
+    let release = images::ensure(app, &build.terms.image_name, &build.terms.image).await?;
+    let event = Event::ImageReady { version: release.version.clone() };
+    let settle = |terms: &mut Terms| (terms.release, terms.agent) = (Some(release), Some(agent));
+    if commit(app, build, Input::ImageReady, settle, Some(event)).await? && !build.progress.has_bmc
+    {
+        timeline::note(app, Actor::Server, build.host_id, Event::WaitingForPowerButton);
+    }
+    Ok(())
+}
+
+async fn power_up(app: &App, build: &BuildRow) -> Result<()> {
+    let mut tries = 0;
+    loop {
+        let Some((host, _)) = waiting_for_power(app, build).await? else { return Ok(()) };
+        let work = async {
+            // Another server may have done it while this one waited for its turn.
+            let Some((host, step)) = waiting_for_power(app, build).await? else { return Ok(()) };
+            let mut line = Line::open(app, Actor::Server, &host).await?;
+            let done = boot_from_network(app, build, step, &mut line).await;
+            line.close(done).await
+        };
+        tries += 1;
+        match app.bmcs.in_turn(&app.store, power::login(app, &host)?.0, work).await {
+            Err(Error::Bmc { transient: true, .. }) if tries < MOST_BMC_TRIES => {}
+            done => return done,
+        }
+    }
+}
+
+async fn waiting_for_power(app: &App, build: &BuildRow) -> Result<Option<(HostRow, Step)>> {
+    let Some(host) = app.store.read().await?.host(build.host_id).await? else { return Ok(None) };
+    let step = host.open_build().filter(|open| open.id == build.id).map(|open| open.progress.step);
+    Ok(step.filter(|step| matches!(step, Step::PowerOff | Step::PowerOn)).map(|step| (host, step)))
+}
+
+/// Off, then on, where the BMC's own cycle would do neither on some machines. The turn between
+/// the two is committed, so a machine that has been powered on is never powered off again.
+async fn boot_from_network(
+    app: &App,
+    build: &BuildRow,
+    step: Step,
+    line: &mut Line<'_>,
+) -> Result<()> {
+    let guid = line.guid().await?;
+    let mut power = line.switch(PowerAction::Status).await?;
+    if step == Step::PowerOff {
+        // Logging in takes seconds, in which the operator may have thought better of it.
+        if waiting_for_power(app, build).await?.is_none() {
+            return Ok(());
+        }
+        if power == Power::On {
+            power = line.switch(PowerAction::Off).await?;
+        }
+        if !commit(app, build, Input::PoweredOff, |terms| terms.bmc_guid = guid, None).await? {
+            return Ok(());
+        }
+    }
+    if power == Power::Off {
+        // Just before the power, as some BMCs forget it after a minute.
+        line.set_boot(&BootRequest { device: BootDevice::Network, persistent: false }).await?;
+        line.switch(PowerAction::On).await?;
+    }
+    commit(app, build, Input::PoweredOn, |_| {}, None).await.map(drop)
+}
+
+/// Gives false if the build has moved on without us: cancelled, replaced, or already further.
+async fn commit(
+    app: &App,
+    seen: &BuildRow,
+    input: Input,
+    settle: impl FnOnce(&mut Terms),
+    event: Option<Event>,
+) -> Result<bool> {
+    let mut tx = app.store.write().await?;
+    let Some(host) = tx.lock_host(seen.host_id).await? else { return Ok(false) };
+    let Some(mut build) = host.open_build().filter(|open| open.id == seen.id).cloned() else {
+        return Ok(false);
+    };
+    // A machine that has booted did get its power, whatever the BMC said afterwards.
+    let is_moot = matches!(input, Input::Failed { .. }) && build.progress.step > Step::PowerOn;
+    if is_moot || build.progress.advance(&input, app.now()).is_err() {
+        return Ok(false);
+    }
+    settle(&mut build.terms);
+    advance(app, &mut tx, Actor::Server, &host, &mut build, &input).await?;
+    if let Some(event) = event {
+        timeline::record(app, &mut tx, Actor::Server, host.id, event).await?;
+    }
+    tx.commit().await?;
+    Ok(true)
+}

@@ -1,0 +1,139 @@
+//! Starts the server, and stops it.
+
+use std::{
+    io,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use axum::Router;
+use futures_util::FutureExt;
+use secrecy::{ExposeSecret, SecretString};
+use tokio::task::JoinSet;
+
+use crate::{
+    App, blobs::Blobs, data_dir::DataDir, dhcp, http, pki, sockets::Sockets, store, store::Store,
+    tftp, vault, worker,
+};
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub data_dir: PathBuf,
+    pub interfaces: Vec<String>,
+    pub http: SocketAddr,
+    pub https: SocketAddr,
+    /// None for SQLite in the data folder.
+    pub database_url: Option<SecretString>,
+    pub advertise: Vec<IpAddr>,
+}
+
+/// Why the server cannot start or go on, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(pub(crate) String);
+
+impl From<store::Error> for StartError {
+    fn from(error: store::Error) -> Self {
+        Self(format!("cannot use the database: {error}"))
+    }
+}
+
+/// To drop it stops everything at once, as a crash would.
+pub struct Server {
+    pub(crate) app: App,
+    /// Where a client on this machine reaches the pages and the API.
+    pub url: String,
+    /// Each runs for as long as all is well.
+    tasks: JoinSet<io::Result<()>>,
+    _data_dir: DataDir,
+}
+
+impl Server {
+    /// [`crate::install_crypto`] must have been called.
+    pub async fn start(
+        config: &Config,
+        pages: impl FnOnce(App) -> Router,
+    ) -> Result<Self, StartError> {
+        let sockets = Sockets::bind(config)?;
+        let data_dir = DataDir::open(&config.data_dir)?;
+        let store = open_store(config, &data_dir).await?;
+        let (vault, ca) = data_dir.keys(&store).await?;
+        let blobs = Blobs::open(data_dir.path.join("blobs"))
+            .map_err(|error| data_dir.failed("blobs", error))?;
+        let app = App::new(data_dir.path.clone(), sockets.site, store, blobs, vault, ca);
+
+        let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+        let mut names = [&app.site.advertised[..], &loopback, &[config.https.ip()]].concat();
+        names.retain(|address| !address.is_unspecified());
+        let tls = pki::server_config(app.ca.clone(), names);
+        let tls = tls.map_err(|error| {
+            StartError(format!("cannot make the server's certificate: {error}"))
+        })?;
+        let leases =
+            dhcp::Leases::load(&app).await.map_err(|error| StartError(error.to_string()))?;
+
+        let (plain, secure) = http::routers(&app, pages(app.clone()));
+        let mut tasks = JoinSet::new();
+        tasks.spawn(http::serve(sockets.http, None, plain).map(Ok));
+        tasks.spawn(http::serve(sockets.https, Some(Arc::new(tls).into()), secure).map(Ok));
+        tasks.spawn(worker::run(app.clone()).map(Ok));
+        for (socket, link) in sockets.dhcp {
+            tasks.spawn(dhcp::serve(app.clone(), leases.clone(), socket, link));
+        }
+        for socket in sockets.tftp {
+            tasks.spawn(tftp::serve(app.clone(), socket));
+        }
+
+        // The command line finds a local server by this file.
+        let url = local_url(config, &app);
+        data_dir.write("url", &format!("{url}\n"), 0o644)?;
+        Ok(Self { app, url, tasks, _data_dir: data_dir })
+    }
+
+    /// Where other machines reach the pages and the API.
+    pub fn public_urls(&self) -> Vec<String> {
+        self.app.site.servers_for(None).iter().map(|server| format!("https://{server}")).collect()
+    }
+
+    /// Serves until `stop`, or until a part of the server fails: half a server would hide that.
+    pub async fn run_until(mut self, stop: impl Future<Output = ()>) -> Result<(), StartError> {
+        let failure = tokio::select! {
+            () = stop => None,
+            Some(ended) = self.tasks.join_next() => Some(match ended {
+                Ok(Ok(())) => "it ended".into(),
+                Ok(Err(error)) => error.to_string(),
+                Err(crash) => crash.to_string(),
+            }),
+        };
+        self.tasks.shutdown().await;
+        self.app.store.close().await;
+        failure
+            .map_or(Ok(()), |why| Err(StartError(format!("a part of the server stopped: {why}"))))
+    }
+}
+
+async fn open_store(config: &Config, data_dir: &DataDir) -> Result<Store, StartError> {
+    let owner = vault::random_token()[..16].to_owned();
+    match config.database_url.as_ref().map(ExposeSecret::expose_secret) {
+        None => Ok(Store::sqlite(&data_dir.sqlite_file()?, owner).await?),
+        Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+            Ok(Store::postgres(url, owner).await?)
+        }
+        Some(_) => Err(StartError(
+            "--database-url takes postgres://…; leave it out for SQLite in the data folder".into(),
+        )),
+    }
+}
+
+fn local_url(config: &Config, app: &App) -> String {
+    let reach = |address: IpAddr, port| match address {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => SocketAddr::new(Ipv6Addr::LOCALHOST.into(), port),
+        address => SocketAddr::new(address, port),
+    };
+    match reach(config.http.ip(), app.site.http_port) {
+        http if http.ip().is_loopback() => format!("http://{http}"),
+        _ => format!("https://{}", reach(config.https.ip(), app.site.https_port)),
+    }
+}

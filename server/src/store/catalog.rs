@@ -1,0 +1,106 @@
+//! Settings, and the part of the inventory that is not hosts.
+
+use std::collections::BTreeMap;
+
+use lariat_model::{
+    Domain, Name,
+    inventory::{Effective, Group, Host, Image, Kind, Subnet},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    Result, Tx,
+    sql::{args, json},
+};
+
+/// All that hosts refer to.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Catalog {
+    pub(crate) domain: Option<Domain>,
+    pub(crate) subnets: BTreeMap<Name, Subnet>,
+    pub(crate) images: BTreeMap<Name, Image>,
+    pub(crate) groups: BTreeMap<Name, Group>,
+}
+
+impl Catalog {
+    pub(crate) fn effective(&self, host: &Host) -> Effective {
+        host.effective(self.groups.get(&host.group).unwrap_or(&Group::default()))
+    }
+}
+
+impl Tx {
+    /// Waits for other writers of the inventory, on this server or another.
+    pub(crate) async fn lock_inventory(&mut self) -> Result<()> {
+        self.run("UPDATE counters SET value = value + 1 WHERE name = 'inventory'", args![])
+            .await
+            .map(drop)
+    }
+
+    pub(crate) async fn mark_directory_changed(&mut self) -> Result<()> {
+        self.run("UPDATE counters SET value = value + 1 WHERE name = 'directory'", args![])
+            .await
+            .map(drop)
+    }
+
+    pub(crate) async fn directory_revision(&mut self) -> Result<i64> {
+        self.number("SELECT value AS n FROM counters WHERE name = 'directory'", args![]).await
+    }
+
+    pub(crate) async fn catalog(&mut self) -> Result<Catalog> {
+        let domain = "SELECT value FROM settings WHERE name = 'domain'";
+        Ok(Catalog {
+            domain: self.first(domain, args![], |row| row.text("value")).await?,
+            subnets: self.declarations(Kind::Subnet).await?,
+            images: self.declarations(Kind::Image).await?,
+            groups: self.declarations(Kind::Group).await?,
+        })
+    }
+
+    async fn declarations<T: DeserializeOwned>(&mut self, kind: Kind) -> Result<BTreeMap<Name, T>> {
+        let sql = "SELECT name, spec FROM declarations WHERE kind = $1";
+        self.all(sql, args![kind.as_str()], |row| Ok((row.text("name")?, row.json("spec")?))).await
+    }
+
+    /// Makes the stored catalog, which is `old`, into `new`.
+    pub(crate) async fn replace_catalog(&mut self, old: &Catalog, new: &Catalog) -> Result<()> {
+        if let Some(domain) = new.domain.as_ref().filter(|_| new.domain != old.domain) {
+            self.set_setting("domain", domain.as_str()).await?;
+        }
+        self.replace_declarations(Kind::Subnet, &old.subnets, &new.subnets).await?;
+        self.replace_declarations(Kind::Image, &old.images, &new.images).await?;
+        self.replace_declarations(Kind::Group, &old.groups, &new.groups).await
+    }
+
+    async fn replace_declarations<T: Serialize + PartialEq>(
+        &mut self,
+        kind: Kind,
+        old: &BTreeMap<Name, T>,
+        new: &BTreeMap<Name, T>,
+    ) -> Result<()> {
+        for (name, spec) in new {
+            if old.get(name) != Some(spec) {
+                let sql = "INSERT INTO declarations (kind, name, spec) VALUES ($1, $2, $3)
+                           ON CONFLICT (kind, name) DO UPDATE SET spec = excluded.spec";
+                self.run(sql, args![kind.as_str(), name.as_str(), json(spec)]).await?;
+            }
+        }
+        for name in old.keys() {
+            if !new.contains_key(name) {
+                let sql = "DELETE FROM declarations WHERE kind = $1 AND name = $2";
+                self.run(sql, args![kind.as_str(), name.as_str()]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn setting(&mut self, name: &str) -> Result<Option<String>> {
+        let sql = "SELECT value FROM settings WHERE name = $1";
+        self.first(sql, args![name], |row| row.text("value")).await
+    }
+
+    pub(crate) async fn set_setting(&mut self, name: &str, value: &str) -> Result<()> {
+        let sql = "INSERT INTO settings (name, value) VALUES ($1, $2)
+                   ON CONFLICT (name) DO UPDATE SET value = excluded.value";
+        self.run(sql, args![name, value]).await.map(drop)
+    }
+}

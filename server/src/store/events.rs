@@ -1,0 +1,70 @@
+//! Events, which timelines read.
+
+use jiff::{SignedDuration, Timestamp};
+use lariat_model::{api::Entry, event::Event};
+use serde_json::{Map, Value};
+
+use super::{
+    HostId, Result, Tx,
+    sql::{Row, args, json},
+};
+
+/// How many exchanges a host keeps, and how many other events.
+const KEPT_PER_HOST: i64 = 1_000;
+const KEPT_FOR: SignedDuration = SignedDuration::from_hours(400 * 24);
+
+#[derive(Debug, Clone)]
+pub(crate) struct NewEvent {
+    pub(crate) host: Option<HostId>,
+    pub(crate) at: Timestamp,
+    pub(crate) actor: String,
+    pub(crate) event: Event,
+}
+
+fn read(row: Row) -> Result<Entry> {
+    let event: Event = row.json("body")?;
+    let mut fields: Map<String, Value> = row.json("body")?;
+    let kind = fields.remove("kind").as_ref().and_then(Value::as_str).unwrap_or_default().into();
+    let (message, trouble) = (event.to_string(), event.is_trouble());
+    let (id, at, actor) = (row.int("id")?, row.time("at")?, row.text("actor")?);
+    Ok(Entry { id, at, actor, kind, message, trouble, fields })
+}
+
+impl Tx {
+    pub(crate) async fn add_event(&mut self, new: &NewEvent) -> Result<()> {
+        let sql =
+            "INSERT INTO events (host_id, at, actor, exchange, body) VALUES ($1, $2, $3, $4, $5)";
+        let NewEvent { host, at, actor, event } = new;
+        self.run(sql, args![*host, *at, actor.as_str(), event.is_exchange(), json(event)])
+            .await
+            .map(drop)
+    }
+
+    /// Oldest first.
+    pub(crate) async fn events_after(
+        &mut self,
+        host: HostId,
+        id: i64,
+        limit: i64,
+    ) -> Result<Vec<Entry>> {
+        let sql = "SELECT * FROM events WHERE host_id = $1 AND id > $2 ORDER BY id LIMIT $3";
+        self.all(sql, args![host, id, limit], read).await
+    }
+
+    /// Newest first.
+    pub(crate) async fn latest_events(&mut self, host: HostId, limit: i64) -> Result<Vec<Entry>> {
+        let sql = "SELECT * FROM events WHERE host_id = $1 ORDER BY id DESC LIMIT $2";
+        self.all(sql, args![host, limit], read).await
+    }
+
+    pub(crate) async fn trim_events(&mut self, now: Timestamp) -> Result<()> {
+        self.run("DELETE FROM events WHERE at < $1", args![now - KEPT_FOR]).await?;
+        let sql = "DELETE FROM events WHERE id IN (
+                       SELECT id FROM (
+                           SELECT id, row_number() OVER (PARTITION BY host_id, exchange
+                                                         ORDER BY id DESC) AS age
+                           FROM events
+                       ) AS numbered WHERE age > $1)";
+        self.run(sql, args![KEPT_PER_HOST]).await.map(drop)
+    }
+}

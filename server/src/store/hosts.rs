@@ -1,0 +1,244 @@
+//! Hosts: what was declared, and what has been seen of the machine.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
+
+use jiff::Timestamp;
+use lariat_model::{
+    HostName, Mac, Name,
+    agent::Stage,
+    api::Power,
+    inventory::{BmcUrl, Disk, Firmware, Host},
+    lifecycle::HostState,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    BuildRow, Result, Tx,
+    sql::{Row, args, json, text},
+};
+
+/// Never changes, and is never given to another host.
+pub(crate) type HostId = i64;
+
+/// What the inventory says of a host, with all that follows from it.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Declared {
+    pub(crate) name: HostName,
+    /// Its BMC password is masked.
+    pub(crate) spec: Host,
+    pub(crate) bmc_url: Option<BmcUrl>,
+    /// Sealed.
+    pub(crate) bmc_password: Option<String>,
+    pub(crate) addresses: BTreeMap<Name, IpAddr>,
+}
+
+/// The machine as it was when it last had leave to write.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Record {
+    pub(crate) serial: Option<String>,
+    pub(crate) uuid: Option<String>,
+    /// As the BMC gives it, which is often not what DMI does.
+    pub(crate) bmc_guid: Option<String>,
+    pub(crate) disk: Option<Disk>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct HostRow {
+    pub(crate) id: HostId,
+    pub(crate) declared: Declared,
+    pub(crate) created_at: Timestamp,
+    pub(crate) came_installed: bool,
+    /// One of its MACs is of a machine that was installed.
+    pub(crate) ever_installed: bool,
+    pub(crate) record: Record,
+    pub(crate) bmc_suite: Option<u8>,
+    pub(crate) power: Power,
+    pub(crate) power_seen: Option<Timestamp>,
+    pub(crate) firmware: Option<Firmware>,
+    pub(crate) stage: Option<Stage>,
+    pub(crate) last_seen: Option<Timestamp>,
+    pub(crate) last_seen_from: Option<IpAddr>,
+    pub(crate) build: Option<BuildRow>,
+}
+
+impl HostRow {
+    pub(crate) fn state(&self) -> HostState {
+        match self.build.as_ref().map_or(HostState::Ready, |build| build.progress.host_state()) {
+            HostState::Ready if self.came_installed => HostState::Built,
+            state => state,
+        }
+    }
+
+    pub(crate) fn open_build(&self) -> Option<&BuildRow> {
+        self.build.as_ref().filter(|build| build.progress.is_open())
+    }
+
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            id: row.int("id")?,
+            declared: Declared {
+                name: row.text("name")?,
+                spec: row.json("spec")?,
+                bmc_url: row.text_or_null("bmc_url")?,
+                bmc_password: row.text_or_null("bmc_password")?,
+                addresses: BTreeMap::new(),
+            },
+            created_at: row.time("created_at")?,
+            came_installed: row.flag("came_installed")?,
+            ever_installed: row.flag("installed_macs")?,
+            record: row.json_or_null("record")?.unwrap_or_default(),
+            bmc_suite: row.int_or_null("bmc_suite")?.and_then(|id| id.try_into().ok()),
+            power: row.text_or_null("power")?.unwrap_or(Power::Unknown),
+            power_seen: row.time_or_null("power_seen")?,
+            firmware: row.text_or_null("firmware")?,
+            stage: row.text_or_null("stage")?,
+            last_seen: row.time_or_null("last_seen")?,
+            last_seen_from: row.text_or_null("last_seen_from")?,
+            build: row.int_or_null("build_id")?.map(|_| BuildRow::read(row)).transpose()?,
+        })
+    }
+}
+
+impl Tx {
+    /// In the order of their ids.
+    pub(crate) async fn hosts(&mut self) -> Result<Vec<HostRow>> {
+        self.hosts_between(0, HostId::MAX).await
+    }
+
+    pub(crate) async fn host(&mut self, id: HostId) -> Result<Option<HostRow>> {
+        Ok(self.hosts_between(id, id).await?.pop())
+    }
+
+    /// The host, once no other transaction is changing it or its build.
+    pub(crate) async fn lock_host(&mut self, id: HostId) -> Result<Option<HostRow>> {
+        self.run("UPDATE hosts SET created_at = created_at WHERE id = $1", args![id]).await?;
+        self.host(id).await
+    }
+
+    async fn hosts_between(&mut self, first: HostId, last: HostId) -> Result<Vec<HostRow>> {
+        let sql = "SELECT hosts.id, name, spec, created_at, came_installed, bmc_url, bmc_password,
+                          bmc_suite, record, power, power_seen, firmware, stage, last_seen,
+                          last_seen_from, builds.id AS build_id, host_id, progress, terms,
+                          (SELECT count(*) FROM macs JOIN installed_macs USING (mac)
+                           WHERE macs.host_id = hosts.id) AS installed_macs
+                   FROM hosts LEFT JOIN builds ON builds.host_id = hosts.id
+                   WHERE hosts.id BETWEEN $1 AND $2";
+        let read = |row| HostRow::read(&row).map(|host| (host.id, host));
+        let mut hosts: BTreeMap<HostId, HostRow> = self.all(sql, args![first, last], read).await?;
+
+        let sql = "SELECT host_id, subnet, address FROM addresses WHERE host_id BETWEEN $1 AND $2";
+        let read = |row: Row| Ok((row.int("host_id")?, row.text("subnet")?, row.text("address")?));
+        for (id, subnet, address) in self.all::<_, Vec<_>>(sql, args![first, last], read).await? {
+            if let Some(host) = hosts.get_mut(&id) {
+                host.declared.addresses.insert(subnet, address);
+            }
+        }
+        Ok(hosts.into_values().collect())
+    }
+
+    pub(crate) async fn host_id_by_name(&mut self, name: &HostName) -> Result<Option<HostId>> {
+        let sql = "SELECT id FROM hosts WHERE name = $1";
+        self.first(sql, args![name.as_str()], |row| row.int("id")).await
+    }
+
+    pub(crate) async fn host_id_by_mac(&mut self, mac: Mac) -> Result<Option<HostId>> {
+        let sql = "SELECT host_id FROM macs WHERE mac = $1";
+        self.first(sql, args![text(mac)], |row| row.int("host_id")).await
+    }
+
+    /// Lets go of all that is unique to a host, so that hosts can trade names, MACs, BMCs and
+    /// addresses in one transaction. [`Tx::save_host`] or [`Tx::delete_host`] must follow.
+    pub(crate) async fn vacate_host(&mut self, id: HostId) -> Result<()> {
+        let sql = "UPDATE hosts SET name = $2, bmc_url = NULL WHERE id = $1";
+        self.run(sql, args![id, format!("#{id}")]).await?;
+        self.run("DELETE FROM macs WHERE host_id = $1", args![id]).await?;
+        self.run("DELETE FROM addresses WHERE host_id = $1", args![id]).await.map(drop)
+    }
+
+    pub(crate) async fn save_host(
+        &mut self,
+        id: Option<HostId>,
+        host: &Declared,
+        now: Timestamp,
+    ) -> Result<HostId> {
+        let (sql, key) = match id {
+            Some(id) => (
+                "UPDATE hosts SET name = $1, spec = $2, bmc_url = $3, bmc_password = $4,
+                                  came_installed = came_installed | $5
+                 WHERE id = $6 RETURNING id AS n",
+                id,
+            ),
+            None => (
+                "INSERT INTO hosts (name, spec, bmc_url, bmc_password, came_installed, created_at)
+                 VALUES ($1, $2, $3, $4, $5, $6) RETURNING id AS n",
+                now.as_millisecond(),
+            ),
+        };
+        let Declared { name, spec, bmc_url, bmc_password, addresses } = host;
+        let (url, password) = (bmc_url.map(text), bmc_password.as_deref());
+        let id =
+            self.number(sql, args![name.as_str(), json(spec), url, password, spec.installed, key]);
+        let id = id.await?;
+        for mac in &spec.macs {
+            self.run("INSERT INTO macs (mac, host_id) VALUES ($1, $2)", args![text(mac), id])
+                .await?;
+        }
+        for (subnet, &address) in addresses {
+            self.hold_address(address, id, subnet).await?;
+        }
+        Ok(id)
+    }
+
+    pub(crate) async fn delete_host(&mut self, id: HostId) -> Result<()> {
+        self.run("DELETE FROM hosts WHERE id = $1", args![id]).await.map(drop)
+    }
+
+    pub(crate) async fn remember_installed(&mut self, macs: &BTreeSet<Mac>) -> Result<()> {
+        for mac in macs {
+            let sql = "INSERT INTO installed_macs (mac) VALUES ($1) ON CONFLICT DO NOTHING";
+            self.run(sql, args![text(mac)]).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn set_record(&mut self, id: HostId, record: &Record) -> Result<()> {
+        let sql = "UPDATE hosts SET record = $2 WHERE id = $1";
+        self.run(sql, args![id, json(record)]).await.map(drop)
+    }
+
+    pub(crate) async fn set_power(
+        &mut self,
+        id: HostId,
+        power: Power,
+        suite: Option<u8>,
+        at: Timestamp,
+    ) -> Result<()> {
+        let sql =
+            "UPDATE hosts SET power = $2, power_seen = $3, bmc_suite = coalesce($4, bmc_suite)
+                   WHERE id = $1";
+        self.run(sql, args![id, power.as_str(), at, suite.map(i64::from)]).await.map(drop)
+    }
+
+    pub(crate) async fn set_firmware(&mut self, id: HostId, firmware: Firmware) -> Result<()> {
+        let sql = "UPDATE hosts SET firmware = $2 WHERE id = $1";
+        self.run(sql, args![id, firmware.as_str()]).await.map(drop)
+    }
+
+    /// What is None stays as it was.
+    pub(crate) async fn set_seen(
+        &mut self,
+        id: HostId,
+        stage: Option<Stage>,
+        from: Option<IpAddr>,
+        at: Timestamp,
+    ) -> Result<()> {
+        let sql = "UPDATE hosts SET last_seen = $2, stage = coalesce($3, stage),
+                                    last_seen_from = coalesce($4, last_seen_from)
+                   WHERE id = $1";
+        self.run(sql, args![id, at, stage.map(Stage::as_str), from.map(text)]).await.map(drop)
+    }
+}

@@ -1,0 +1,178 @@
+//! Runs a statement on either database. Every column is a BIGINT or a TEXT, which both read alike.
+
+use std::{fmt::Display, str::FromStr};
+
+use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{Any, Row as _, Transaction, any::AnyRow};
+
+use super::{Dialect, Error, Result};
+
+pub(crate) struct Tx {
+    inner: Transaction<'static, Any>,
+    dialect: Dialect,
+}
+
+impl Tx {
+    pub(super) fn new(inner: Transaction<'static, Any>, dialect: Dialect) -> Self {
+        Self { inner, dialect }
+    }
+
+    pub(crate) async fn commit(self) -> Result<()> {
+        Ok(self.inner.commit().await?)
+    }
+
+    /// Gives the number of rows that changed.
+    pub(super) async fn run(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<u64> {
+        Ok(bind(sql, args).execute(&mut *self.inner).await?.rows_affected())
+    }
+
+    pub(super) async fn all<T, C: FromIterator<T>>(
+        &mut self,
+        sql: &'static str,
+        args: Vec<Arg>,
+        read: impl Fn(Row) -> Result<T>,
+    ) -> Result<C> {
+        let rows = bind(sql, args).fetch_all(&mut *self.inner).await?;
+        rows.into_iter().map(|row| read(Row(row))).collect()
+    }
+
+    pub(super) async fn first<T>(
+        &mut self,
+        sql: &'static str,
+        args: Vec<Arg>,
+        read: impl Fn(Row) -> Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.all::<T, Vec<T>>(sql, args, read).await?.into_iter().next())
+    }
+
+    /// For a statement that always gives one number, named `n`.
+    pub(super) async fn number(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<i64> {
+        let number = self.first(sql, args, |row| row.int("n")).await?;
+        number.ok_or(Error::Database(sqlx::Error::RowNotFound))
+    }
+
+    /// The database's clock in milliseconds, on which all of its servers agree.
+    pub(super) async fn clock(&mut self) -> Result<i64> {
+        let sql = match self.dialect {
+            Dialect::Sqlite => "SELECT CAST(unixepoch('subsec') * 1000 AS BIGINT) AS n",
+            Dialect::Postgres => {
+                "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint AS n"
+            }
+        };
+        self.number(sql, args![]).await
+    }
+}
+
+fn bind(
+    sql: &'static str,
+    args: Vec<Arg>,
+) -> sqlx::query::Query<'static, Any, sqlx::any::AnyArguments> {
+    // SQLite would take a missing argument for NULL.
+    debug_assert!(!sql.contains(&format!("${}", args.len() + 1)), "too few arguments for {sql}");
+    args.into_iter().fold(sqlx::query(sql), |query, arg| match arg {
+        Arg::Int(number) => query.bind(number),
+        Arg::Text(text) => query.bind(text),
+    })
+}
+
+/// A NULL has a type too, which PostgreSQL checks.
+pub(super) enum Arg {
+    Int(Option<i64>),
+    Text(Option<String>),
+}
+
+macro_rules! args {
+    ($($arg:expr),* $(,)?) => { vec![$($crate::store::sql::Arg::from($arg)),*] };
+}
+pub(super) use args;
+
+macro_rules! arg_from {
+    ($($type:ty => $variant:ident($convert:expr)),+ $(,)?) => {$(
+        impl From<Option<$type>> for Arg {
+            fn from(value: Option<$type>) -> Self {
+                Self::$variant(value.map($convert))
+            }
+        }
+
+        impl From<$type> for Arg {
+            fn from(value: $type) -> Self {
+                Some(value).into()
+            }
+        }
+    )+};
+}
+
+arg_from! {
+    i64 => Int(i64::from),
+    bool => Int(i64::from),
+    Timestamp => Int(Timestamp::as_millisecond),
+    &str => Text(String::from),
+    String => Text(String::from),
+}
+
+pub(super) fn text(value: impl Display) -> String {
+    value.to_string()
+}
+
+pub(super) fn json(value: &impl Serialize) -> String {
+    serde_json::json!(value).to_string()
+}
+
+pub(super) struct Row(AnyRow);
+
+impl Row {
+    pub(super) fn int(&self, column: &'static str) -> Result<i64> {
+        required(column, self.int_or_null(column)?)
+    }
+
+    pub(super) fn int_or_null(&self, column: &'static str) -> Result<Option<i64>> {
+        Ok(self.0.try_get(column)?)
+    }
+
+    pub(super) fn flag(&self, column: &'static str) -> Result<bool> {
+        Ok(self.int(column)? != 0)
+    }
+
+    pub(super) fn time(&self, column: &'static str) -> Result<Timestamp> {
+        required(column, self.time_or_null(column)?)
+    }
+
+    pub(super) fn time_or_null(&self, column: &'static str) -> Result<Option<Timestamp>> {
+        readable(column, self.int_or_null(column)?.map(Timestamp::from_millisecond))
+    }
+
+    pub(super) fn text<T: FromStr<Err: Display>>(&self, column: &'static str) -> Result<T> {
+        required(column, self.text_or_null(column)?)
+    }
+
+    pub(super) fn text_or_null<T: FromStr<Err: Display>>(
+        &self,
+        column: &'static str,
+    ) -> Result<Option<T>> {
+        readable(column, self.0.try_get::<Option<String>, _>(column)?.map(|text| text.parse()))
+    }
+
+    pub(super) fn json<T: DeserializeOwned>(&self, column: &'static str) -> Result<T> {
+        required(column, self.json_or_null(column)?)
+    }
+
+    pub(super) fn json_or_null<T: DeserializeOwned>(
+        &self,
+        column: &'static str,
+    ) -> Result<Option<T>> {
+        let text = self.0.try_get::<Option<String>, _>(column)?;
+        readable(column, text.map(|text| serde_json::from_str(&text)))
+    }
+}
+
+fn required<T>(column: &'static str, value: Option<T>) -> Result<T> {
+    value.ok_or_else(|| Error::Unreadable { column, cause: "it is NULL".into() })
+}
+
+fn readable<T, E: Display>(
+    column: &'static str,
+    value: Option<std::result::Result<T, E>>,
+) -> Result<Option<T>> {
+    value.transpose().map_err(|cause| Error::Unreadable { column, cause: cause.to_string() })
+}

@@ -1,0 +1,100 @@
+//! Renders `boot-templates/`. A file of the same name in the data folder takes a template's place.
+
+use std::{io, path::Path};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use minijinja::{
+    AutoEscape, Environment, ErrorKind, UndefinedBehavior, syntax::SyntaxConfig, value::Serde,
+};
+use rust_embed::Embed;
+use serde_json::Value;
+
+/// Enough for thousands of lines, and soon spent by a loop that never ends.
+const FUEL: u64 = 200_000;
+
+#[derive(Embed)]
+#[folder = "../boot-templates"]
+struct BuiltIn;
+
+/// Overrides are read at each use, so an edit needs no restart. The error names file and line.
+pub(crate) fn render(data_dir: &Path, name: &str, context: &Value) -> Result<String, String> {
+    let rendered =
+        environment(data_dir).and_then(|env| env.get_template(name)?.render(Serde(context)));
+    rendered
+        .map_err(|error| format!("boot template {name} failed: {}", crate::error::chain(&error)))
+}
+
+/// Renders a template that is an Ignition config written as YAML.
+pub(crate) fn render_ignition(
+    data_dir: &Path,
+    name: &str,
+    context: &Value,
+) -> Result<Value, String> {
+    // A snippet could show the token.
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    let config: Value =
+        serde_saphyr::from_str_with_options(&render(data_dir, name, context)?, options)
+            .map_err(|error| format!("boot template {name} does not give YAML: {error}"))?;
+    match config.pointer("/ignition/version") {
+        Some(Value::String(_)) => Ok(config),
+        _ => Err(format!("boot template {name} gives no `ignition.version`")),
+    }
+}
+
+fn environment(data_dir: &Path) -> Result<Environment<'static>, minijinja::Error> {
+    let mut env = Environment::new();
+    let mut syntax = SyntaxConfig::builder();
+    // The shell's `${#array[@]}` would open one of Jinja's usual comments.
+    syntax.comment_delimiters("{##", "##}");
+    env.set_syntax(
+        syntax.keep_trailing_newline(true).trim_blocks(true).lstrip_blocks(true).build()?,
+    );
+    env.set_undefined_behavior(UndefinedBehavior::Strict);
+    env.set_fuel(Some(FUEL));
+    env.set_debug(false);
+    env.add_filter("data_url", |text: &str| {
+        format!("data:;base64,{}", BASE64_STANDARD.encode(text))
+    });
+
+    // Users' text stays text: in YAML a value is written as JSON, and in a file of lines it is
+    // refused if it would start another line, or be syntax to iPXE.
+    env.set_auto_escape_callback(|name| match name.ends_with(".yaml") {
+        true => AutoEscape::Json,
+        false => AutoEscape::None,
+    });
+    env.set_formatter(|out, state, value| {
+        if !state.name().ends_with(".yaml") && !value.is_safe() {
+            let text = value.to_string();
+            let is_ipxe_syntax = state.name().ends_with(".ipxe")
+                && (text.contains("${") || text.contains([';', '|', '&', '#', '\\']));
+            if text.contains(char::is_control) || is_ipxe_syntax {
+                let why =
+                    "a value holds a line break or script syntax; add `| safe` if that is meant";
+                return Err(minijinja::Error::new(ErrorKind::InvalidOperation, why));
+            }
+        }
+        minijinja::escape_formatter(out, state, value)
+    });
+
+    let overrides = data_dir.join("boot-templates");
+    env.set_loader(move |name| load(&overrides, name));
+    Ok(env)
+}
+
+fn load(overrides: &Path, name: &str) -> Result<Option<String>, minijinja::Error> {
+    // An include must not reach `../secret.key`.
+    if name.split('/').any(|part| part.is_empty() || part.starts_with('.')) {
+        return Ok(None);
+    }
+    match std::fs::read_to_string(overrides.join(name)) {
+        // iPXE knows a script by its first bytes, and systemd keeps a carriage return.
+        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Ok(BuiltIn::get(name).map(|file| String::from_utf8_lossy(&file.data).into_owned()))
+        }
+        Err(error) => {
+            let why = format!("cannot read {}: {error}", overrides.join(name).display());
+            Err(minijinja::Error::new(ErrorKind::InvalidOperation, why))
+        }
+    }
+}

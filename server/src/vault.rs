@@ -1,0 +1,104 @@
+//! `secret.key`, and the hashes and random tokens that secrets are made of.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use lariat_model::Digest;
+use ring::{
+    aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce},
+    digest, hkdf, hmac,
+    rand::{SecureRandom, SystemRandom},
+};
+use secrecy::{ExposeSecret, SecretString};
+
+/// What a sealed value is for. One sealed for one purpose does not open for another.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Purpose {
+    CaKey,
+    BmcPassword,
+}
+
+impl Purpose {
+    fn label(self) -> Aad<&'static str> {
+        Aad::from(match self {
+            Self::CaKey => "ca key",
+            Self::BmcPassword => "bmc password",
+        })
+    }
+}
+
+pub(crate) struct Vault {
+    sealing: LessSafeKey,
+    deriving: hmac::Key,
+}
+
+impl Vault {
+    /// None unless `key` is 64 hex digits, as [`random_token`] gives.
+    pub(crate) fn new(key: &str) -> Option<Self> {
+        let key = hex::decode(key).ok().filter(|key| key.len() == 32)?;
+        let key = hkdf::Salt::new(hkdf::HKDF_SHA256, b"lariat").extract(&key);
+        Some(Self {
+            sealing: LessSafeKey::new(key.expand(&[b"seal"], &CHACHA20_POLY1305).ok()?.into()),
+            deriving: key.expand(&[b"derive"], hmac::HMAC_SHA256).ok()?.into(),
+        })
+    }
+
+    /// Base64 of a random nonce, then the ChaCha20-Poly1305 ciphertext.
+    pub(crate) fn seal(&self, purpose: Purpose, secret: &SecretString) -> String {
+        let nonce = random::<NONCE_LEN>();
+        let mut data = secret.expose_secret().as_bytes().to_vec();
+        self.sealing
+            .seal_in_place_append_tag(
+                Nonce::assume_unique_for_key(nonce),
+                purpose.label(),
+                &mut data,
+            )
+            .expect("only a secret of 256 GiB is too long to seal");
+        BASE64_STANDARD.encode([&nonce[..], &data].concat())
+    }
+
+    /// None if another key sealed it.
+    pub(crate) fn open(&self, purpose: Purpose, sealed: &str) -> Option<SecretString> {
+        let mut sealed = BASE64_STANDARD.decode(sealed).ok()?;
+        let (nonce, data) = sealed.split_at_mut_checked(NONCE_LEN)?;
+        let nonce = Nonce::try_assume_unique_for_key(nonce).ok()?;
+        let secret = self.sealing.open_in_place(nonce, purpose.label(), data).ok()?;
+        Some(std::str::from_utf8(secret).ok()?.into())
+    }
+
+    /// A token that can be made again from `seed`, but not from the database alone.
+    pub(crate) fn derive(&self, seed: &str) -> String {
+        hex::encode(hmac::sign(&self.deriving, seed.as_bytes()))
+    }
+}
+
+/// 256 random bits in hex. They cannot be guessed, so a plain hash is enough to store.
+pub(crate) fn random_token() -> String {
+    hex::encode(random::<32>())
+}
+
+pub(crate) fn sha256(data: impl AsRef<[u8]>) -> Digest {
+    to_digest(digest::digest(&digest::SHA256, data.as_ref()))
+}
+
+pub(crate) fn to_digest(sha256: digest::Digest) -> Digest {
+    Digest(std::array::from_fn(|index| sha256.as_ref()[index]))
+}
+
+fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    SystemRandom::new().fill(&mut bytes).expect("the kernel gives random numbers");
+    bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sealed_secret_opens_only_with_its_key_and_purpose() {
+        let [vault, other] = [(); 2].map(|()| Vault::new(&random_token()).unwrap());
+        let sealed = vault.seal(Purpose::BmcPassword, &"hunter2".into());
+        assert_eq!(vault.open(Purpose::BmcPassword, &sealed).unwrap().expose_secret(), "hunter2");
+        assert!(vault.open(Purpose::CaKey, &sealed).is_none());
+        assert!(other.open(Purpose::BmcPassword, &sealed).is_none());
+    }
+}

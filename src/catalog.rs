@@ -1,0 +1,147 @@
+//! `lariat subnet`, `lariat image` and `lariat group`.
+
+use std::net::IpAddr;
+
+use anyhow::Result;
+use clap::Subcommand;
+use lariat_model::{
+    Name,
+    api::{GroupView, ImageView, Pull, SubnetView},
+    inventory::{Dhcp, Kind},
+    text,
+};
+use reqwest::Method;
+use serde_json::Value;
+
+use crate::{
+    client::Client,
+    output::{Output, or_dash},
+    pull, set,
+};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// List them all
+    List,
+    /// Show one
+    Show { name: Name },
+    #[command(flatten)]
+    Edit(Edit),
+}
+
+/// For every kind, hosts too.
+#[derive(Subcommand)]
+pub(crate) enum Edit {
+    /// Add one, or change some of its keys
+    Set {
+        name: Name,
+        /// The inventory's keys with YAML values: disk.serial=S3Z9 'subnets=[a, b]'. KEY= removes one
+        #[arg(value_name = "KEY=VALUE")]
+        keys: Vec<String>,
+    },
+    /// Take one out of the inventory. No machine is touched
+    Delete { name: Name },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum SubnetCommand {
+    #[command(flatten)]
+    Common(Command),
+    /// Free an address that is reserved for a machine which no longer uses it
+    Release { address: IpAddr },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum ImageCommand {
+    #[command(flatten)]
+    Common(Command),
+    /// Mirror the present release of an image's stream
+    Pull { name: Name },
+}
+
+pub(crate) async fn subnet(client: &Client, out: Output, command: SubnetCommand) -> Result<()> {
+    match command {
+        SubnetCommand::Common(command) => run(client, out, Kind::Subnet, command).await,
+        SubnetCommand::Release { address } => {
+            client.call(Method::DELETE, &format!("reserved-addresses/{address}")).await?;
+            out.done(format!("released {address}"))
+        }
+    }
+}
+
+pub(crate) async fn image(client: &Client, out: Output, command: ImageCommand) -> Result<()> {
+    match command {
+        ImageCommand::Common(command) => run(client, out, Kind::Image, command).await,
+        ImageCommand::Pull { name } => pull::run(client, out, &name).await,
+    }
+}
+
+pub(crate) async fn run(client: &Client, out: Output, kind: Kind, command: Command) -> Result<()> {
+    match command {
+        Command::List => list(out, kind, &client.list(&format!("{kind}s"), "", "").await?),
+        Command::Show { name } => {
+            let view: Value = client.get(&format!("{kind}s/{name}")).await?;
+            out.data(&view, || Ok(serde_saphyr::to_string(&view)?))
+        }
+        Command::Edit(command) => edit(client, out, kind, command).await,
+    }
+}
+
+pub(crate) async fn edit(client: &Client, out: Output, kind: Kind, command: Edit) -> Result<()> {
+    match command {
+        Edit::Set { name, keys } => set::run(client, out, kind, &name, &keys).await,
+        Edit::Delete { name } => {
+            client.call(Method::DELETE, &format!("{kind}s/{name}")).await?;
+            out.done(format!("deleted {kind} {name}"))
+        }
+    }
+}
+
+fn list(out: Output, kind: Kind, items: &[Value]) -> Result<()> {
+    match kind {
+        Kind::Subnet => {
+            out.table(items, ["NAME", "CIDR", "PURPOSE", "DHCP", "USED", "RESERVED"], subnet_row)
+        }
+        Kind::Image => out.table(items, ["NAME", "FAMILY", "SOURCE", "RELEASE"], image_row),
+        _ => out.table(items, ["NAME", "IMAGE", "SUBNETS", "HOSTS"], |group: GroupView| {
+            let (image, subnets) = (group.declared.image, group.declared.subnets.map(text::list));
+            [
+                group.name.to_string(),
+                or_dash(image),
+                or_dash(subnets),
+                group.status.hosts.to_string(),
+            ]
+        }),
+    }
+}
+
+fn subnet_row(SubnetView { name, declared, status }: SubnetView) -> [String; 6] {
+    let used = match status.capacity {
+        capacity @ ..1_000_000_000 => format!("{} of {capacity}", status.used),
+        _ => status.used.to_string(),
+    };
+    let reserved =
+        text::list(status.reserved.iter().map(|(address, host)| format!("{address} ({host})")));
+    let dhcp = declared.dhcp.unwrap_or(Dhcp::Off).to_string();
+    [
+        name.to_string(),
+        declared.cidr.to_string(),
+        declared.purpose.to_string(),
+        dhcp,
+        used,
+        reserved,
+    ]
+}
+
+fn image_row(ImageView { name, declared, status }: ImageView) -> [String; 4] {
+    let source = declared.stream.map_or("local files".into(), |stream| format!("stream {stream}"));
+    let release = status
+        .release
+        .map_or("missing".into(), |release| release.version.unwrap_or("ready".into()));
+    let release = match status.pull {
+        Some(Pull::Running { file, .. }) => format!("{release}; pulling the {file}"),
+        Some(Pull::Failed { .. }) => format!("{release}; the last pull failed"),
+        Some(Pull::Done) | None => release,
+    };
+    [name.to_string(), declared.family.to_string(), source, release]
+}

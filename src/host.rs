@@ -1,0 +1,215 @@
+//! `lariat host`.
+
+use std::io::Write;
+
+use anyhow::Result;
+use clap::{
+    Subcommand,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use lariat_model::{
+    HostName,
+    api::{
+        BootDevice, BootRequest, Entry, FactsView, HostView, PowerAction, PowerReply, PowerRequest,
+        Rendering,
+    },
+    inventory::Kind,
+    lifecycle::{Build, HostState},
+    text,
+};
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    catalog,
+    client::Client,
+    output::{Output, ago, fields},
+    provision,
+};
+
+/// Has `--help` list an enum's words.
+macro_rules! one_of {
+    ($words:ty) => {
+        PossibleValuesParser::new(<$words>::ALL.iter().map(|word| word.as_str()))
+            .try_map(|word| word.parse::<$words>())
+    };
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// List hosts, or those that match: 'state = failed and group = workers'
+    List { query: Vec<String> },
+    /// Show a host, and how its latest build stands
+    Show { name: HostName },
+    #[command(flatten)]
+    Edit(catalog::Edit),
+    /// Install the OS on machines. After a failure, this tries again
+    Provision(provision::Flags),
+    /// End a host's build
+    Cancel { name: HostName },
+    /// Switch or read the power; `soft` asks the OS to shut down
+    Power {
+        name: HostName,
+        #[arg(value_parser = one_of!(PowerAction))]
+        action: PowerAction,
+    },
+    /// Tell the BMC what to boot from next
+    Boot {
+        name: HostName,
+        #[arg(value_parser = one_of!(BootDevice))]
+        device: BootDevice,
+        /// For every boot, not only the next
+        #[arg(long)]
+        persistent: bool,
+    },
+    /// Print a host's timeline
+    Events { name: HostName },
+    /// Print a host's hardware, or with --json all of its facts
+    Facts { name: HostName },
+    /// Print what a host is given, with secrets masked
+    ///
+    /// `ipxe` is the script that it would get now, and `install` the one for a build. `ignition`
+    /// is the installed system's first-boot config, and `live` the live system's.
+    Render {
+        name: HostName,
+        #[arg(value_parser = one_of!(Rendering))]
+        what: Rendering,
+    },
+    /// Forget the serial number, UUID and disk of the last install, after a board or disk swap
+    Forget { name: HostName },
+}
+
+pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Result<()> {
+    match command {
+        Command::List { query } => {
+            let hosts = client.list("hosts", &query.join(" "), "").await?;
+            out.table(&hosts, ["NAME", "STATE", "POWER", "GROUP", "ADDRESSES", "LAST SEEN"], row)
+        }
+        Command::Show { name } => {
+            let host: Value = client.get(&format!("hosts/{name}")).await?;
+            out.data(&host, || Ok(describe(&HostView::deserialize(&host)?)))
+        }
+        Command::Edit(command) => catalog::edit(client, out, Kind::Host, command).await,
+        Command::Provision(flags) => provision::run(client, out, flags).await,
+        Command::Cancel { name } => {
+            let build: Build =
+                client.json(client.request(Method::POST, &format!("hosts/{name}/cancel"))).await?;
+            let disk = if build.writer.is_some() {
+                "its disk is partly written"
+            } else {
+                "nothing was written"
+            };
+            out.data(&build, || Ok(format!("cancelled the build of {name}; {disk}")))
+        }
+        Command::Power { name, action } => {
+            let reply: PowerReply =
+                client.post(&format!("hosts/{name}/power"), &PowerRequest { action }).await?;
+            out.data(&reply, || match action {
+                PowerAction::Soft => {
+                    Ok(format!("asked {name} to shut down; it is {}", reply.power))
+                }
+                _ => Ok(format!("{name} is {}", reply.power)),
+            })
+        }
+        Command::Boot { name, device, persistent } => {
+            let request = client.request(Method::POST, &format!("hosts/{name}/boot"));
+            client.send(request.json(&BootRequest { device, persistent })).await?;
+            out.done(format!(
+                "{name} will boot from {device} {}",
+                if persistent { "always" } else { "once" }
+            ))
+        }
+        Command::Events { name } => {
+            let entries = client.list(&format!("hosts/{name}/events"), "", "").await?;
+            out.table(&entries, ["TIME", "BY", "EVENT"], |entry: Entry| {
+                [format!("{:.0}", entry.at), entry.actor, entry.message]
+            })
+        }
+        Command::Facts { name } => {
+            let facts: FactsView = client.get(&format!("hosts/{name}/facts")).await?;
+            out.data(&facts, || Ok(describe_facts(&facts)))
+        }
+        Command::Render { name, what } => {
+            let text = client
+                .send(client.request(Method::GET, &format!("hosts/{name}/render/{what}")))
+                .await?
+                .text()
+                .await?;
+            match what {
+                Rendering::Ipxe | Rendering::Install if out.json => {
+                    out.data(&text, || Ok(String::new()))
+                }
+                _ => Ok(std::io::stdout().write_all(text.as_bytes())?),
+            }
+        }
+        Command::Forget { name } => {
+            client.call(Method::POST, &format!("hosts/{name}/forget")).await?;
+            out.done(format!("forgot the serial number, UUID and disk of {name}"))
+        }
+    }
+}
+
+fn state(host: &HostView) -> String {
+    match (host.status.state, &host.status.build) {
+        (HostState::Building, Some(build)) => format!("building: {}", build.step.doing()),
+        (state, _) if host.status.inactive => format!("{state}, inactive"),
+        (state, _) => state.to_string(),
+    }
+}
+
+fn row(host: HostView) -> [String; 6] {
+    let (status, group) = (&host.status, host.declared.group.to_string());
+    let addresses = text::list(status.addresses.values());
+    [
+        host.name.to_string(),
+        state(&host),
+        status.power.to_string(),
+        group,
+        addresses,
+        ago(status.last_seen),
+    ]
+}
+
+fn describe(host: &HostView) -> String {
+    let (declared, status) = (&host.declared, &host.status);
+    let addresses =
+        status.addresses.iter().map(|(subnet, address)| format!("{address} ({subnet})"));
+    let failure = status.build.as_ref().and_then(|build| build.failure.as_ref());
+    let seen = status.lifecycle_stage.map_or(String::new(), |stage| format!(", in {stage}"));
+    fields(&[
+        ("host", Some(status.fqdn.clone())),
+        ("state", Some(state(host))),
+        ("warning", status.warning.clone()),
+        ("failure", failure.map(provision::describe_failure)),
+        ("protected", declared.protected.then(|| "yes".into())),
+        ("group", Some(declared.group.to_string())),
+        ("image", status.effective.image.as_ref().map(ToString::to_string)),
+        ("macs", Some(text::list(&declared.macs))),
+        ("addresses", Some(addresses.collect::<Vec<_>>().join("\n"))),
+        ("bmc", status.bmc_url.map(|url| url.to_string())),
+        ("power", status.power_seen.map(|at| format!("{}, {}", status.power, ago(Some(at))))),
+        ("disk", Some(status.disk_to_write())),
+        ("last seen", Some(format!("{}{seen}", ago(status.last_seen)))),
+    ])
+}
+
+fn describe_facts(FactsView { updated_at, hardware, .. }: &FactsView) -> String {
+    let lines = |lines: Vec<String>| Some(lines.join("\n"));
+    let cpu = hardware.cpu.as_deref().unwrap_or("CPU");
+    fields(&[
+        ("updated", Some(ago(*updated_at))),
+        ("vendor", hardware.vendor.clone()),
+        ("model", hardware.model.clone()),
+        ("serial", hardware.serial.clone()),
+        ("uuid", hardware.uuid.clone()),
+        ("cpu", hardware.cpus.map(|count| format!("{count} × {cpu}"))),
+        ("memory", hardware.memory.map(|size| size.to_string())),
+        ("os", hardware.os.clone()),
+        (
+            "nics",
+            lines(hardware.nics.iter().map(|nic| format!("{} {}", nic.mac, nic.name)).collect()),
+        ),
+        ("disks", lines(hardware.disks.iter().map(ToString::to_string).collect())),
+    ])
+}

@@ -1,0 +1,108 @@
+//! Reads an inventory, and resolves what only this machine can: its paths and its secrets.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use lariat_model::{
+    Digest, Secret,
+    inventory::{Host, Image},
+};
+use reqwest::Method;
+use ring::digest;
+use serde::de::DeserializeOwned;
+
+use crate::client::Client;
+
+const LARGEST_FILE: usize = 32 << 20;
+const LARGEST_SECRET: u64 = 64 << 10;
+
+/// UTF-8, or UTF-16 with a byte order mark. The error has the line and column.
+pub(crate) fn parse<T: DeserializeOwned>(yaml: impl Read) -> Result<T> {
+    let options = serde_saphyr::options! {
+        // `no` is Norway.
+        strict_booleans: true,
+        // `0644` keeps its zero.
+        leading_zero_numbers_as_strings: true,
+        // A snippet could show a password on a line nearby.
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_reader_input_bytes: Some(LARGEST_FILE),
+            max_events: 4_000_000,
+            max_nodes: 2_000_000,
+            max_depth: 32,
+            // Every host may share one anchor.
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    serde_saphyr::from_reader_with_options(yaml, options).map_err(|error| anyhow!("{error}"))
+}
+
+/// Puts the password itself in place of `{env: …}` or `{file: …}`.
+pub(crate) fn resolve_secrets(host: &mut Host, base: &Path) -> Result<()> {
+    let Some(secret) = host.bmc.as_mut().and_then(|bmc| bmc.password.as_mut()) else {
+        return Ok(());
+    };
+    let text = match &secret {
+        Secret::Env(name) => std::env::var(name)
+            .map_err(|_| anyhow!("`bmc.password`: the variable {name} is not set"))?,
+        Secret::File(path) => {
+            let path = base.join(path);
+            let text =
+                File::open(&path).and_then(|file| io::read_to_string(file.take(LARGEST_SECRET)));
+            let text =
+                text.with_context(|| format!("`bmc.password`: cannot read {}", path.display()))?;
+            // An editor adds these, and they are no part of the password.
+            text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()
+        }
+        Secret::Plain(_) | Secret::Masked => return Ok(()),
+    };
+    if text.is_empty() {
+        bail!("`bmc.password`: its variable or file is empty");
+    }
+    *secret = Secret::Plain(text.into());
+    Ok(())
+}
+
+/// Uploads the image's files, unless the server has them, and puts their digests in place of
+/// their paths.
+pub(crate) async fn upload_files(client: &Client, image: &mut Image, base: &Path) -> Result<()> {
+    for file in [&mut image.kernel, &mut image.initramfs, &mut image.rootfs].into_iter().flatten() {
+        if file.starts_with("sha256:") {
+            continue;
+        }
+        let path = base.join(&file);
+        let digest = hash(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let route = format!("blobs/{digest}");
+        if client.find(client.request(Method::HEAD, &route)).await?.is_none() {
+            let spinner = ProgressBar::new_spinner().with_message(format!("uploading {file}"));
+            spinner.enable_steady_tick(std::time::Duration::from_millis(100));
+            let body = tokio::fs::File::open(&path).await?;
+            client.send(client.request(Method::PUT, &route).body(body)).await?;
+            spinner.finish_and_clear();
+        }
+        *file = digest.to_string();
+    }
+    Ok(())
+}
+
+fn hash(path: &Path) -> Result<Digest> {
+    let metadata = path.metadata()?;
+    if !metadata.is_file() || metadata.len() == 0 {
+        bail!("it is empty, or is not a file");
+    }
+    let bar = ProgressBar::new(metadata.len()).with_message(path.display().to_string());
+    let bar = bar.with_style(ProgressStyle::with_template("reading {msg} {percent}%")?);
+    let (mut file, mut context) =
+        (bar.wrap_read(File::open(path)?), digest::Context::new(&digest::SHA256));
+    let mut buffer = vec![0; 256 << 10];
+    while let length @ 1.. = file.read(&mut buffer)? {
+        context.update(&buffer[..length]);
+    }
+    bar.finish_and_clear();
+    Ok(Digest(context.finish().as_ref().try_into()?))
+}

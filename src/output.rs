@@ -1,0 +1,83 @@
+//! Prints for people, or as JSON.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use comfy_table::{Table, presets};
+use jiff::Timestamp;
+use lariat_model::text;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Output {
+    pub(crate) json: bool,
+}
+
+impl Output {
+    pub(crate) fn data(
+        self,
+        data: &impl Serialize,
+        for_people: impl FnOnce() -> Result<String>,
+    ) -> Result<()> {
+        let text =
+            if self.json { serde_json::to_string_pretty(data)? } else { printable(&for_people()?) };
+        Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
+    }
+
+    /// The JSON is the server's own, with any fields that this program does not know.
+    pub(crate) fn table<T: DeserializeOwned, const N: usize>(
+        self,
+        items: &[Value],
+        header: [&str; N],
+        row: impl Fn(T) -> [String; N],
+    ) -> Result<()> {
+        self.data(&items, || {
+            let mut table = Table::new();
+            table.load_style(presets::NOTHING).set_header(header);
+            for item in items {
+                table.add_row(row(T::deserialize(item)?));
+            }
+            table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+            Ok(table.trim_fmt())
+        })
+    }
+
+    /// Says that something was done, which with `--json` the status says alone.
+    pub(crate) fn done(self, message: impl std::fmt::Display) -> Result<()> {
+        if !self.json {
+            writeln!(io::stdout(), "{}", printable(&message.to_string()))?;
+        }
+        Ok(())
+    }
+}
+
+/// No text from a machine may move the cursor or retitle the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', " ")
+}
+
+/// As when the output is piped to `head`.
+pub(crate) fn reader_has_left(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+pub(crate) fn ago(time: Option<Timestamp>) -> String {
+    time.map_or("never".into(), |time| {
+        format!("{} ago", text::span(Timestamp::now().duration_since(time)))
+    })
+}
+
+pub(crate) fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+/// `label  value` lines, without those that have no value.
+pub(crate) fn fields(fields: &[(&str, Option<String>)]) -> String {
+    let given = fields.iter().filter_map(|(label, value)| {
+        Some((label, value.as_ref().filter(|value| !value.is_empty())?))
+    });
+    given
+        .map(|(label, value)| format!("{label:<11} {}\n", value.replace('\n', "\n            ")))
+        .collect()
+}

@@ -1,0 +1,138 @@
+//! `lariat host provision`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use lariat_model::{
+    HostName,
+    api::{Entry, HostStatus, ProvisionReply, ProvisionRequest},
+    lifecycle::{Build, Failure, Outcome},
+};
+
+use crate::{
+    client::{self, Client},
+    output::{Output, printable},
+};
+
+/// How long `--wait` bears with a server that does not answer.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    #[arg(required = true, value_name = "NAME")]
+    names: Vec<HostName>,
+    /// Allow overwriting a disk that is in use
+    #[arg(long)]
+    erase: bool,
+    /// Follow the builds, and fail unless all end `built`
+    #[arg(long)]
+    wait: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub(crate) async fn run(
+    client: &Client,
+    out: Output,
+    Flags { names, erase, wait, yes }: Flags,
+) -> Result<()> {
+    let names = BTreeSet::from_iter(names);
+    // A host that would be refused stops them all, before any is powered off.
+    let mut question = String::new();
+    for name in &names {
+        let host: lariat_model::api::HostView = client.get(&format!("hosts/{name}")).await?;
+        if let Some(why) = host.obstacle(erase) {
+            bail!("{name} {why}");
+        }
+        question += &format!("  {name}: {}\n", host.status.disk_to_write());
+    }
+    if !yes {
+        confirm(&question, erase)?;
+    }
+
+    let mut replies = BTreeMap::new();
+    for name in names {
+        let reply: ProvisionReply =
+            client.post(&format!("hosts/{name}/provision"), &ProvisionRequest { erase }).await?;
+        out.done(&reply.message)?;
+        replies.insert(name, reply);
+    }
+    if wait {
+        follow(client, out, &mut replies).await?;
+    }
+    if out.json {
+        out.data(&replies, || Ok(String::new()))?;
+    }
+    let failures: Vec<String> = (replies.iter())
+        .filter_map(|(name, ProvisionReply { build, .. })| match (build.outcome?, &build.failure) {
+            (Outcome::Built, _) => None,
+            (_, Some(failure)) => Some(format!("{name} failed {}", describe_failure(failure))),
+            (outcome, None) => Some(format!("{name}: the build was {outcome}")),
+        })
+        .collect();
+    if failures.is_empty() { Ok(()) } else { bail!("{}", failures.join("\n")) }
+}
+
+fn confirm(hosts: &str, erase: bool) -> Result<()> {
+    let terms = if erase { "ERASING what is on it" } else { "if it is blank" };
+    eprint!(
+        "This restarts each machine and installs on this disk, {terms}:\n{}Go on? [y/N] ",
+        printable(hosts)
+    );
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+        bail!("not confirmed, so nothing was done; --yes skips the question");
+    }
+    Ok(())
+}
+
+/// Prints the timelines until every build has ended.
+async fn follow(
+    client: &Client,
+    out: Output,
+    replies: &mut BTreeMap<HostName, ProvisionReply>,
+) -> Result<()> {
+    let (mut cursors, mut heard) = (BTreeMap::<HostName, i64>::new(), Instant::now());
+    while replies.values().any(|reply| reply.build.is_open()) {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        for (name, reply) in replies.iter_mut().filter(|(_, reply)| reply.build.is_open()) {
+            let cursor = cursors.entry(name.clone()).or_default();
+            let (build, entries) = match news(client, name, *cursor).await {
+                Err(error) if client::is_passing(&error) && heard.elapsed() < PATIENCE => continue,
+                news => news?,
+            };
+            heard = Instant::now();
+            for entry in entries {
+                *cursor = entry.id;
+                if entry.at >= reply.build.opened_at {
+                    out.done(format!("{} {name}: {}", entry.at.strftime("%TZ"), entry.message))?;
+                }
+            }
+            match build.filter(|build| build.opened_at == reply.build.opened_at) {
+                Some(build) => reply.build = build,
+                None => bail!("{name}: another build has taken this one's place"),
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The build is read first, so that the entries include its end.
+async fn news(
+    client: &Client,
+    name: &HostName,
+    cursor: i64,
+) -> Result<(Option<Build>, Vec<Entry>)> {
+    let status: HostStatus = client.get(&format!("hosts/{name}")).await?;
+    Ok((status.build, client.list(&format!("hosts/{name}/events"), "", &cursor.to_string()).await?))
+}
+
+pub(crate) fn describe_failure(Failure { step, cause, remedy, log }: &Failure) -> String {
+    let log = log.iter().flat_map(|log| log.lines()).map(|line| format!("  | {line}\n"));
+    format!("while {}: {cause}\n{}{remedy}", step.doing(), log.collect::<String>())
+}

@@ -1,0 +1,127 @@
+//! `lariat serve`: flags, variables and the config file, in that order of precedence.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow};
+use lariat_server::{Config, Server};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde::{Deserialize, Deserializer};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+/// Also the keys of the config file.
+#[derive(clap::Args, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Flags {
+    /// A TOML file whose keys are these flags' names
+    #[arg(long, env = "LARIAT_CONFIG", value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+    #[arg(skip)]
+    #[serde(alias = "data-dir")]
+    data_dir: Option<PathBuf>,
+    /// Serve DHCP and TFTP on this interface; may be repeated [default: on none]
+    #[arg(long, env = "LARIAT_INTERFACE", value_name = "NAME", value_delimiter = ',')]
+    #[serde(deserialize_with = "one_or_many")]
+    interface: Vec<String>,
+    /// For boot files, and for the pages and API on loopback [default: 0.0.0.0:8080]
+    #[arg(long, env = "LARIAT_HTTP", value_name = "ADDR:PORT")]
+    http: Option<SocketAddr>,
+    /// For the pages, the API and the agents [default: 0.0.0.0:8443]
+    #[arg(long, env = "LARIAT_HTTPS", value_name = "ADDR:PORT")]
+    https: Option<SocketAddr>,
+    /// postgres://…; with a password in it, use the variable [default: SQLite in the data folder]
+    #[arg(long, env = "LARIAT_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    #[serde(alias = "database-url")]
+    database_url: Option<String>,
+    /// An address for boot URLs and the certificate; may be repeated [default: the interfaces']
+    #[arg(long, env = "LARIAT_ADVERTISE", value_name = "ADDR", value_delimiter = ',')]
+    #[serde(deserialize_with = "one_or_many")]
+    advertise: Vec<IpAddr>,
+}
+
+pub(crate) async fn run(flags: Flags, data_dir: Option<PathBuf>) -> Result<()> {
+    let config = config(flags, data_dir)?;
+    start_logging()?;
+    // A rack that boots at once needs more than the usual 1,024 open files.
+    let most = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+
+    let server = Server::start(&config, lariat_web::pages).await?;
+    tracing::info!("serving at {} and {}", server.url, server.public_urls().join(", "));
+    match config.interfaces.as_slice() {
+        [] => tracing::info!("DHCP and TFTP are off: name an interface with --interface"),
+        interfaces => tracing::info!("DHCP and TFTP are on {}", interfaces.join(", ")),
+    }
+    tracing::info!(
+        "for a link to the pages: lariat sign-in --data-dir {}",
+        config.data_dir.display()
+    );
+    let stop = async {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    };
+    Ok(server.run_until(stop).await?)
+}
+
+fn config(flags: Flags, data_dir: Option<PathBuf>) -> Result<Config> {
+    fn either<T>(first: Vec<T>, second: Vec<T>) -> Vec<T> {
+        if first.is_empty() { second } else { first }
+    }
+    let file = flags.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
+    let everywhere = |port| SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), port);
+    Ok(Config {
+        data_dir: data_dir.or(file.data_dir).unwrap_or_else(|| crate::DEFAULT_DATA_DIR.into()),
+        interfaces: either(flags.interface, file.interface),
+        http: flags.http.or(file.http).unwrap_or(everywhere(8080)),
+        https: flags.https.or(file.https).unwrap_or(everywhere(8443)),
+        database_url: flags.database_url.or(file.database_url).map(Into::into),
+        advertise: either(flags.advertise, file.advertise),
+    })
+}
+
+fn read_config(path: &Path) -> Result<Flags> {
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    // The error's own form quotes the line, which may hold the database's password.
+    let mut flags: Flags = toml::from_str(&text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        anyhow!("{}, line {}: {}", path.display(), before.split('\n').count(), error.message())
+    })?;
+    flags.data_dir = flags.data_dir.map(|dir| path.with_file_name("").join(dir));
+    Ok(flags)
+}
+
+fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    let values = match toml::Value::deserialize(deserializer)? {
+        toml::Value::Array(many) => many,
+        one => vec![one],
+    };
+    values
+        .into_iter()
+        .map(|value| T::deserialize(value).map_err(serde::de::Error::custom))
+        .collect()
+}
+
+/// To standard error. LARIAT_LOG sets the level of Lariat's own messages.
+pub(crate) fn start_logging() -> Result<()> {
+    let level = std::env::var("LARIAT_LOG").unwrap_or_else(|_| "info".into());
+    let level: tracing::Level =
+        level.parse().context("LARIAT_LOG is one of error, warn, info and debug")?;
+    // Libraries' own debug messages may quote what is sent, secrets too.
+    let filter = Targets::new().with_default(tracing::Level::ERROR).with_target("lariat", level);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    tracing_subscriber::registry().with(lines).with(filter).init();
+    Ok(())
+}
