@@ -1,1 +1,54 @@
-//! The pages.
+//! The pages. Internal to the `lariat` binary: no stable interface.
+//!
+//! A handler calls the same operations as the API, and fills a template from `templates/`. Every
+//! page works as plain HTML; `assets/lariat.js` keeps it up to date by fetching its live part again.
+
+mod assets;
+mod cookie;
+mod format;
+mod guard;
+mod hosts;
+mod notice;
+mod page;
+mod sign_in;
+mod subnets;
+mod visitor;
+
+use axum::{
+    Router,
+    extract::DefaultBodyLimit,
+    middleware,
+    routing::{get, post},
+};
+use hosts::{actions, detail, edit, list};
+use lariat_server::App;
+
+/// Every page, and the 404 page as the fallback. Each request must carry a
+/// [`lariat_server::Peer`] as an extension.
+pub fn pages(app: App) -> Router {
+    // Any word may be a host's name, so nothing else lives directly under /hosts/.
+    Router::new()
+        .route("/", get(list::page))
+        .route("/hosts", get(list::page))
+        .route("/hosts/{name}", get(detail::page))
+        .route("/hosts/{name}/edit", get(edit::filled).post(edit::save))
+        .route("/hosts/{name}/provision", post(actions::provision))
+        .route("/hosts/{name}/cancel", post(actions::cancel))
+        .route("/hosts/{name}/power", post(actions::power))
+        .route("/hosts/{name}/delete", post(actions::delete))
+        .route("/add-host", get(edit::blank).post(edit::add))
+        .route("/subnets", get(subnets::page))
+        .route("/subnets/release", post(subnets::release))
+        .route("/fragments/hosts", get(list::fragment))
+        .route("/fragments/hosts/{name}", get(detail::fragment))
+        .route("/fragments/twin", post(edit::twin))
+        .route("/sign-in", get(sign_in::page).post(sign_in::with_token))
+        .route("/sign-out", post(sign_in::sign_out))
+        .route("/assets/{name}", get(assets::serve))
+        .fallback(async || page::Trouble::not_found())
+        .method_not_allowed_fallback(async || page::Trouble::wrong_method())
+        .layer(DefaultBodyLimit::max(visitor::LARGEST_FORM))
+        .layer(middleware::from_fn(guard::same_origin_only))
+        .layer(middleware::map_response(guard::add_headers))
+        .with_state(app)
+}

@@ -1,0 +1,81 @@
+//! The host page's buttons. Each goes back to that page with what happened, or why not.
+
+use axum::{
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use lariat_model::{HostName, api::PowerAction, inventory::Kind};
+use lariat_server::{
+    inventory::{self, Edit},
+    power, provision,
+};
+use serde::Deserialize;
+
+use super::path;
+use crate::{
+    page::Named,
+    visitor::{NoFields, Posted},
+};
+
+#[derive(Deserialize)]
+pub(crate) struct Provision {
+    #[serde(default)]
+    erase: bool,
+}
+
+pub(crate) async fn provision(
+    Named(name): Named<HostName>,
+    Posted(visitor, Provision { erase }): Posted<Provision>,
+) -> Response {
+    let reply = provision::start(&visitor.app, visitor.operator(), &name, erase).await;
+    visitor.report(&path(&name), reply.map(|reply| reply.message))
+}
+
+pub(crate) async fn cancel(
+    Named(name): Named<HostName>,
+    Posted(visitor, NoFields {}): Posted<NoFields>,
+) -> Response {
+    let build = provision::cancel(&visitor.app, visitor.operator(), &name).await;
+    let message = build.map(|build| match build.writer {
+        None => format!("Cancelled the build of {name}. Nothing was written."),
+        Some(_) => format!("Cancelled the build of {name}, which had begun to write its disk."),
+    });
+    visitor.report(&path(&name), message)
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Switch {
+    action: PowerAction,
+    /// The page's script asked, and will see the result with its next update.
+    #[serde(default)]
+    background: bool,
+}
+
+pub(crate) async fn power(
+    Named(name): Named<HostName>,
+    Posted(visitor, Switch { action, background }): Posted<Switch>,
+) -> Response {
+    let power = power::switch(&visitor.app, visitor.operator(), &name, action).await;
+    if background {
+        return StatusCode::NO_CONTENT.into_response();
+    }
+    let message = power.map(|power| match action {
+        PowerAction::Soft => format!("Asked {name} to shut down. Its power is {power}."),
+        PowerAction::Cycle => format!("Cycled {name}. Its power is {power}."),
+        PowerAction::On | PowerAction::Off | PowerAction::Status => {
+            format!("The power of {name} is {power}.")
+        }
+    });
+    visitor.report(&path(&name), message)
+}
+
+pub(crate) async fn delete(
+    Named(name): Named<HostName>,
+    Posted(visitor, NoFields {}): Posted<NoFields>,
+) -> Response {
+    let edit = Edit { delete: Some((Kind::Host, name.to_string())), ..Edit::default() };
+    match inventory::edit(&visitor.app, visitor.operator(), edit).await {
+        Ok(_) => visitor.report("/", Ok(format!("Deleted {name}."))),
+        Err(error) => visitor.report(&path(&name), Err(error)),
+    }
+}

@@ -1,0 +1,161 @@
+//! The host page.
+
+use askama::Template;
+use axum::response::Response;
+use jiff::{SignedDuration, Timestamp};
+use lariat_model::{
+    HostName,
+    api::{Entry, FactsView, HostView, Pull},
+    lifecycle::{Build, HostState, MOST_ATTEMPTS, Outcome, Step},
+    text,
+};
+use lariat_server::{facts, inventory, timeline};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::progress::milestones;
+use crate::{
+    format::{Message, Moment, gibibytes},
+    page::{self, Named, Params, Result},
+    visitor::Visitor,
+};
+
+const TIMELINE_LENGTH: u16 = 100;
+const POWER_FRESH_FOR: SignedDuration = SignedDuration::from_mins(2);
+/// In bytes. A machine may send more than a browser lays out with ease.
+const LONGEST_RAW_FACTS: usize = 256 << 10;
+
+#[derive(Template)]
+#[template(path = "hosts/detail_page.html")]
+struct DetailPage<'a> {
+    visitor: &'a Visitor,
+    detail: Detail<'a>,
+}
+
+/// The part of the page that keeps itself up to date.
+#[derive(Template)]
+#[template(path = "hosts/detail.html")]
+struct Detail<'a> {
+    visitor: &'a Visitor,
+    host: HostView,
+    facts: FactsView,
+    held: Held,
+    timeline: Vec<Entry>,
+    /// The pull that the build is waiting for.
+    pull: Option<Pull>,
+}
+
+/// What the browser has already, and need not be sent again.
+#[derive(Default, Deserialize)]
+pub(crate) struct Held {
+    /// The time of the upload.
+    facts: Option<Timestamp>,
+}
+
+pub(crate) async fn page(visitor: Visitor, Named(name): Named<HostName>) -> Result<Response> {
+    let detail = Detail::load(&visitor, &name, Held::default()).await?;
+    Ok(visitor.show(&DetailPage { visitor: &visitor, detail }))
+}
+
+pub(crate) async fn fragment(
+    visitor: Visitor,
+    Named(name): Named<HostName>,
+    Params(held): Params<Held>,
+) -> Result<Response> {
+    Ok(page::render(&Detail::load(&visitor, &name, held).await?))
+}
+
+impl<'a> Detail<'a> {
+    async fn load(visitor: &'a Visitor, name: &HostName, held: Held) -> Result<Self> {
+        let (app, operator) = (&visitor.app, visitor.operator());
+        let mut detail = Self {
+            visitor,
+            host: inventory::host(app, operator, name).await?,
+            facts: facts::of(app, operator, name).await?,
+            held,
+            timeline: timeline::latest(app, operator, name, TIMELINE_LENGTH).await?,
+            pull: None,
+        };
+        if detail.open_build().is_some_and(|build| build.step == Step::Image) {
+            let wanted = detail.host.status.effective.image.as_ref();
+            let mut images = inventory::images(app, operator).await?.into_iter();
+            let image = images.find(|image| Some(&image.name) == wanted);
+            detail.pull = image.and_then(|image| image.status.pull);
+        }
+        Ok(detail)
+    }
+
+    fn source(&self) -> String {
+        let facts = self.facts.updated_at.map(|at| at.to_string()).unwrap_or_default();
+        page::link(&format!("/fragments/hosts/{}", self.host.name), &[("facts", &facts)])
+    }
+
+    fn open_build(&self) -> Option<&Build> {
+        self.host.status.build.as_ref().filter(|build| build.is_open())
+    }
+
+    fn is_building(&self) -> bool {
+        self.host.status.state == HostState::Building
+    }
+
+    // These three only explain a button. The operations decide, and refuse for the same reasons.
+
+    fn why_no_provision(&self) -> Option<&'static str> {
+        if self.host.declared.protected {
+            Some("A protected host cannot be provisioned or deleted. Edit it to lift that.")
+        } else if self.is_building() {
+            Some("While it is building, it cannot be provisioned again or deleted.")
+        } else if self.host.status.effective.image.is_none() {
+            Some("To provision it, set `image` on the host or on its group.")
+        } else {
+            self.host.declared.bmc.as_ref().and(self.why_no_power())
+        }
+    }
+
+    fn why_no_delete(&self) -> Option<&'static str> {
+        self.why_no_provision().filter(|_| self.host.declared.protected || self.is_building())
+    }
+
+    fn why_no_power(&self) -> Option<&'static str> {
+        match &self.host.declared.bmc {
+            None => Some("It has no BMC, so someone must press its power button."),
+            Some(bmc) if bmc.username.is_none() || bmc.password.is_none() => {
+                Some("Its BMC needs a username and a password. Edit the host to add them.")
+            }
+            Some(_) => None,
+        }
+    }
+
+    fn should_read_power(&self) -> bool {
+        let is_fresh = |seen| Timestamp::now().duration_since(seen) < POWER_FRESH_FOR;
+        let is_known = self.host.status.power != lariat_model::api::Power::Unknown;
+        self.why_no_power().is_none()
+            && !(is_known && self.host.status.power_seen.is_some_and(is_fresh))
+    }
+
+    /// The disk that a build would write.
+    fn target_disk(&self) -> String {
+        match (&self.host.status.effective.disk, &self.host.status.recorded_disk) {
+            (Some(selector), _) => format!("the disk with {selector}"),
+            (None, Some(disk)) => format!("{disk}, as last time"),
+            (None, None) => "its only eligible disk".into(),
+        }
+    }
+
+    fn raw_facts(&self) -> String {
+        let mut json = serde_json::to_string_pretty(&self.facts.facts).unwrap_or_default();
+        if json.len() > LONGEST_RAW_FACTS {
+            json.truncate(json.floor_char_boundary(LONGEST_RAW_FACTS));
+            json += &format!("\n… the rest is at /v1/hosts/{}/facts", self.host.name);
+        }
+        json
+    }
+}
+
+fn param(value: &Value) -> String {
+    text::line(&value.as_str().map_or_else(|| value.to_string(), String::from), 200)
+}
+
+fn duration(build: &Build) -> String {
+    text::span(build.closed_at.unwrap_or_else(Timestamp::now).duration_since(build.opened_at))
+}

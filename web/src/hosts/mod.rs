@@ -1,0 +1,14 @@
+//! The host list, the host page, and the forms that act on a host.
+
+pub(crate) mod actions;
+pub(crate) mod detail;
+pub(crate) mod edit;
+mod form;
+pub(crate) mod list;
+mod progress;
+
+use lariat_model::HostName;
+
+fn path(name: &HostName) -> String {
+    format!("/hosts/{name}")
+}

@@ -1,0 +1,60 @@
+//! Subnets, how full each is, and the addresses that are reserved in it.
+
+use std::net::IpAddr;
+
+use askama::Template;
+use axum::response::Response;
+use lariat_model::{api::SubnetView, text};
+use lariat_server::inventory;
+use serde::Deserialize;
+
+use crate::{
+    format::{Count, Message},
+    page::Result,
+    visitor::{Posted, Visitor},
+};
+
+#[derive(Template)]
+#[template(path = "subnets.html")]
+struct SubnetsPage<'a> {
+    visitor: &'a Visitor,
+    subnets: Vec<SubnetView>,
+}
+
+pub(crate) async fn page(visitor: Visitor) -> Result<Response> {
+    let subnets = inventory::subnets(&visitor.app, visitor.operator()).await?;
+    Ok(visitor.show(&SubnetsPage { visitor: &visitor, subnets }))
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Release {
+    address: IpAddr,
+}
+
+pub(crate) async fn release(Posted(visitor, Release { address }): Posted<Release>) -> Response {
+    let released = inventory::release_address(&visitor.app, visitor.operator(), address).await;
+    visitor.report("/subnets", released.map(|()| format!("Released {address}.")))
+}
+
+/// The size of an IPv6 subnet is a number that nobody reads, and the server stops counting it.
+fn capacity(subnet: &SubnetView) -> String {
+    match subnet.status.capacity {
+        count @ ..=0xffff_ffff => count.grouped(),
+        _ => format!("about 2{}", superscript(subnet.declared.allocatable().size())),
+    }
+}
+
+/// The nearest power of two's exponent.
+fn superscript(size: u128) -> String {
+    let exponent = ((size as f64).log2().round() as u32).to_string();
+    let raise = |digit: char| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(digit.to_digit(10)? as usize);
+    exponent.chars().filter_map(raise).collect()
+}
+
+fn fullness(subnet: &SubnetView) -> &'static str {
+    match subnet.status.capacity.saturating_sub(subnet.status.used) {
+        0 => "full",
+        free if free <= subnet.status.capacity / 10 => "nearly-full",
+        _ => "roomy",
+    }
+}
