@@ -9,20 +9,30 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use lariat_model::{
-    Digest, Secret,
+    Digest, Secret, Size,
     inventory::{Host, Image},
 };
 use reqwest::Method;
 use ring::digest;
 use serde::de::DeserializeOwned;
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 use crate::client::Client;
 
-const LARGEST_FILE: usize = 32 << 20;
+const LARGEST_FILE: u64 = 32 << 20;
 const LARGEST_SECRET: u64 = 64 << 10;
 
 /// UTF-8, or UTF-16 with a byte order mark. The error has the line and column.
-pub(crate) fn parse<T: DeserializeOwned>(yaml: impl Read) -> Result<T> {
+pub(crate) fn parse<T: DeserializeOwned>(file: impl Read) -> Result<T> {
+    let mut bytes = Vec::new();
+    if file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
+        bail!("an inventory may have {} at most: split it", Size(LARGEST_FILE));
+    }
+    let (yaml, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    if is_damaged || yaml.contains('\0') {
+        let line = yaml.split(['\u{fffd}', '\0']).next().unwrap_or_default().split('\n').count();
+        bail!("line {line} is not UTF-8 text: save the file as UTF-8");
+    }
     let options = serde_saphyr::options! {
         // `no` is Norway.
         strict_booleans: true,
@@ -31,15 +41,37 @@ pub(crate) fn parse<T: DeserializeOwned>(yaml: impl Read) -> Result<T> {
         // A snippet could show a password on a line nearby.
         with_snippet: false,
         budget: serde_saphyr::budget! {
-            max_reader_input_bytes: Some(LARGEST_FILE),
             max_events: 4_000_000,
             max_nodes: 2_000_000,
             max_depth: 32,
             // Every host may share one anchor.
+            max_merge_keys: 50_000,
             enforce_alias_anchor_ratio: false,
         },
     };
-    serde_saphyr::from_reader_with_options(yaml, options).map_err(|error| anyhow!("{error}"))
+    let parsed =
+        serde_saphyr::from_str_with_options(&yaml, options).map_err(|error| anyhow!("{error}"))?;
+    refuse_lossy_numbers(&yaml).map(|()| parsed)
+}
+
+/// To YAML `1.30` is the number 1.3, which is seldom what a version's author meant.
+fn refuse_lossy_numbers(yaml: &str) -> Result<()> {
+    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    for (event, span) in Parser::new_from_str(yaml).map_while(Result::ok) {
+        if let Event::Scalar(text, ScalarStyle::Plain, ..) = event
+            && let Some((whole, fraction)) = text.split_once('.')
+            && is_digits(whole)
+            && is_digits(fraction)
+            && fraction.len() > 1
+            && fraction.ends_with('0')
+        {
+            let (line, column) = (span.start.line(), span.start.col() + 1);
+            bail!(
+                "a number that ends in 0 after its point would lose that digit: quote it at line {line}, column {column}"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Puts the password itself in place of `{env: …}` or `{file: …}`.

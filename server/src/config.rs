@@ -3,7 +3,6 @@
 
 use std::net::IpAddr;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use lariat_model::{
     Digest, HostName, Mac,
     agent::{self, Stage},
@@ -219,7 +218,7 @@ pub async fn render(app: &App, _: &Operator, name: &HostName, what: Rendering) -
 /// Shows where the agent will put what only it has.
 fn with_agent_files(mut config: Value) -> Value {
     use agent::files::{CERTIFICATE, EXECUTABLE, KEY};
-    let source = format!("data:;base64,{}", BASE64_STANDARD.encode(MASK));
+    let source = templates::data_url(MASK);
     if let Some(Value::Array(files)) = config.pointer_mut("/storage/files") {
         for (path, mode) in [(EXECUTABLE, 0o755), (KEY, 0o600), (CERTIFICATE, 0o644)] {
             files.retain(|file| file["path"] != path);

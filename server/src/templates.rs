@@ -2,10 +2,10 @@
 
 use std::{io, path::Path};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use minijinja::{
     AutoEscape, Environment, ErrorKind, UndefinedBehavior, syntax::SyntaxConfig, value::Serde,
 };
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rust_embed::Embed;
 use serde_json::Value;
 
@@ -41,6 +41,19 @@ pub(crate) fn render_ignition(
     }
 }
 
+/// Percent-encoded, so that a rendered config can still be read and searched.
+pub(crate) fn data_url(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'/')
+        .remove(b':')
+        .remove(b'=')
+        .remove(b'*');
+    format!("data:,{}", utf8_percent_encode(text, ESCAPED))
+}
+
 fn environment(data_dir: &Path) -> Result<Environment<'static>, minijinja::Error> {
     let mut env = Environment::new();
     let mut syntax = SyntaxConfig::builder();
@@ -52,9 +65,7 @@ fn environment(data_dir: &Path) -> Result<Environment<'static>, minijinja::Error
     env.set_undefined_behavior(UndefinedBehavior::Strict);
     env.set_fuel(Some(FUEL));
     env.set_debug(false);
-    env.add_filter("data_url", |text: &str| {
-        format!("data:;base64,{}", BASE64_STANDARD.encode(text))
-    });
+    env.add_filter("data_url", data_url);
 
     // Users' text stays text: in YAML a value is written as JSON, and in a file of lines it is
     // refused if it would start another line, or be syntax to iPXE.

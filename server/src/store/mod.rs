@@ -26,6 +26,7 @@ pub(crate) use facts::FactSource;
 pub(crate) use hosts::{Declared, HostId, HostRow, Record};
 pub(crate) use journal::{Journal, Write};
 pub(crate) use leases::Lease;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rust_embed::Embed;
 pub(crate) use sql::Tx;
 use sqlx::{
@@ -75,8 +76,8 @@ struct Migrations;
 impl Store {
     /// The caller must be the only process that uses the file.
     pub(crate) async fn sqlite(file: &Path, owner: String) -> Result<Self> {
-        let path = url::form_urlencoded::byte_serialize(file.as_os_str().as_encoded_bytes());
-        let url = format!("sqlite:{}?mode=rwc", path.collect::<String>().replace('+', "%20"));
+        let path = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+        let url = format!("sqlite:{path}?mode=rwc");
         let pool = |size| {
             pool(size).after_connect(|connection, _| {
                 let pragmas =

@@ -52,6 +52,12 @@ impl Tx {
         number.ok_or(Error::Database(sqlx::Error::RowNotFound))
     }
 
+    /// For tests, which look at what no query of the product does.
+    #[cfg(test)]
+    pub(crate) async fn raw_number(&mut self, sql: &'static str) -> i64 {
+        self.number(sql, args![]).await.unwrap()
+    }
+
     /// The database's clock in milliseconds, on which all of its servers agree.
     pub(super) async fn clock(&mut self) -> Result<i64> {
         let sql = match self.dialect {
