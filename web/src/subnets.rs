@@ -37,18 +37,9 @@ pub(crate) async fn release(Posted(visitor, Release { address }): Posted<Release
 }
 
 /// The size of an IPv6 subnet is a number that nobody reads, and the server stops counting it.
-fn capacity(subnet: &SubnetView) -> String {
-    match subnet.status.capacity {
-        count @ ..=0xffff_ffff => count.grouped(),
-        _ => format!("about 2{}", superscript(subnet.declared.allocatable().size())),
-    }
-}
-
-/// The nearest power of two's exponent.
-fn superscript(size: u128) -> String {
-    let exponent = ((size as f64).log2().round() as u32).to_string();
-    let raise = |digit: char| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(digit.to_digit(10)? as usize);
-    exponent.chars().filter_map(raise).collect()
+fn power_of_two(subnet: &SubnetView) -> Option<u32> {
+    let size = subnet.declared.allocatable().size();
+    (size > u32::MAX.into()).then(|| (size as f64).log2().round() as u32)
 }
 
 fn fullness(subnet: &SubnetView) -> &'static str {

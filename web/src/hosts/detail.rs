@@ -5,7 +5,7 @@ use axum::response::Response;
 use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     HostName,
-    api::{Entry, FactsView, HostView, Pull},
+    api::{Entry, FactsView, HostView, Power, Pull},
     lifecycle::{Build, HostState, MOST_ATTEMPTS, Outcome, Step},
     text,
 };
@@ -98,6 +98,10 @@ impl<'a> Detail<'a> {
         self.host.status.state == HostState::Building
     }
 
+    fn is_timeline_cut(&self) -> bool {
+        self.timeline.len() >= TIMELINE_LENGTH.into()
+    }
+
     // These three only explain a button. The operations decide, and refuse for the same reasons.
 
     fn why_no_provision(&self) -> Option<&'static str> {
@@ -128,7 +132,7 @@ impl<'a> Detail<'a> {
 
     fn should_read_power(&self) -> bool {
         let is_fresh = |seen| Timestamp::now().duration_since(seen) < POWER_FRESH_FOR;
-        let is_known = self.host.status.power != lariat_model::api::Power::Unknown;
+        let is_known = self.host.status.power != Power::Unknown;
         self.why_no_power().is_none()
             && !(is_known && self.host.status.power_seen.is_some_and(is_fresh))
     }

@@ -65,23 +65,20 @@ pub(crate) async fn save(
     Named(name): Named<HostName>,
     Posted(visitor, mut form): Posted<HostForm>,
 ) -> Result<Response> {
-    let mut errors = Errors::default();
-    let old = match inventory::host(&visitor.app, visitor.operator(), &name).await {
+    let (old, why) = match inventory::host(&visitor.app, visitor.operator(), &name).await {
         Ok(old) if inventory::etag(&old.declared) == form.etag => {
             return submit(&visitor, Some(&old), form).await;
         }
         Ok(old) => {
             // Having been told, the operator may overrule the other change.
             form.etag = inventory::etag(&old.declared);
-            errors.add("", format!("{name} has changed since you opened this form. Saving again overwrites that with the fields below."));
-            Some(old)
+            (Some(old), "has changed since you opened this form. Save again to overwrite that.")
         }
-        Err(Error::NotFound(_)) => {
-            errors.add("", format!("{name} has been renamed or deleted since you opened this form, which now adds a host."));
-            None
-        }
+        Err(Error::NotFound(_)) => (None, "is renamed or deleted, so this form now adds a host."),
         Err(error) => return Err(error.into()),
     };
+    let mut errors = Errors::default();
+    errors.add("", format!("{name} {why}"));
     let page = show(&visitor, old.as_ref(), form, errors).await?;
     Ok((StatusCode::PRECONDITION_FAILED, page).into_response())
 }
