@@ -58,7 +58,7 @@ pub(crate) fn parse<T: DeserializeOwned>(file: impl Read) -> Result<T> {
 fn refuse_lossy_numbers(yaml: &str) -> Result<()> {
     let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     for (event, span) in Parser::new_from_str(yaml).map_while(Result::ok) {
-        if let Event::Scalar(text, ScalarStyle::Plain, ..) = event
+        if let Event::Scalar { value: text, style: ScalarStyle::Plain { .. }, .. } = event
             && let Some((whole, fraction)) = text.split_once('.')
             && is_digits(whole)
             && is_digits(fraction)
