@@ -119,6 +119,15 @@ fn links(root: &Path) -> Vec<(String, PathBuf)> {
     links
 }
 
+/// The aacraid driver calls every array removable. To pass one over could leave a data disk as the
+/// only candidate.
+fn is_adaptec_raid(sysfs: &Path) -> bool {
+    let has_driver = |folder: &Path| {
+        fs::read_link(folder.join("driver")).is_ok_and(|to| to.ends_with("aacraid"))
+    };
+    sysfs.join("device").canonicalize().is_ok_and(|device| device.ancestors().any(has_driver))
+}
+
 impl Node {
     /// Whether this only shows its parent's blocks, and is no device in its own right.
     fn is_view(&self) -> bool {
@@ -134,7 +143,7 @@ impl Node {
         self.family(Self::is_view)
     }
 
-    fn kind(&self) -> Kind {
+    fn kind(&self, sysfs: &Path) -> Kind {
         let name = self.kname.trim_start_matches("/dev/");
         let mut buses = self.subsystems.iter().chain(&self.tran).flat_map(|list| list.split(':'));
         if self.r#type == "rom" {
@@ -143,20 +152,22 @@ impl Node {
             Kind::Virtual
         } else if buses.any(|bus| bus == "usb") {
             Kind::Usb
-        } else if self.rm != 0 {
+        } else if self.rm != 0 && !is_adaptec_raid(sysfs) {
             Kind::Removable
         } else {
             Kind::Fixed
         }
     }
 
-    fn is_boot(&self) -> bool {
-        let label = self.label.as_deref().unwrap_or_default();
-        match self.fstype.as_deref() {
-            // Half of the mirrored /boot that Butane makes, which the first boot would assemble.
-            Some("linux_raid_member") => label.ends_with("md-boot"),
-            _ => label == "boot",
-        }
+    /// `boot` or `root`, by which labels CoreOS finds its own file systems at its first boot.
+    fn coreos_label(&self) -> Option<&'static str> {
+        let label = self.label.as_deref()?;
+        let label = match self.fstype.as_deref() {
+            // Half of a mirror that Butane makes, which the first boot would assemble.
+            Some("linux_raid_member") => label.rsplit_once("md-")?.1,
+            _ => label,
+        };
+        ["boot", "root"].into_iter().find(|&known| known == label)
     }
 
     fn busy(&self) -> Option<String> {
@@ -193,7 +204,7 @@ impl Node {
         let partitions = own.iter().filter(|node| node.r#type == "part");
         Drive {
             disk: disk.cleaned(),
-            kind: self.kind(),
+            kind: self.kind(&sysfs),
             read_only: self.ro != 0,
             links: names,
             sequence: machine::read(sysfs.join("diskseq")),
@@ -202,7 +213,7 @@ impl Node {
             multipath: multipath.map(|node| node.name.clone()),
             uuids: uuids.cloned().collect(),
             partitions: partitions.map(|node| node.name.clone()).collect(),
-            boot: own.iter().find(|node| node.is_boot()).map(|node| node.name.clone()),
+            labelled: own.iter().find_map(|node| Some((node.name.clone(), node.coreos_label()?))),
             busy: own.iter().find_map(|node| node.busy()),
         }
     }

@@ -36,8 +36,8 @@ pub(crate) struct Drive {
     /// The UUIDs of its partition table and file systems.
     pub uuids: Vec<String>,
     pub partitions: Vec<String>,
-    /// Where on it a file system is labelled `boot`.
-    pub boot: Option<String>,
+    /// Where on it a file system is labelled `boot` or `root`, and which.
+    pub labelled: Option<(String, &'static str)>,
     /// Why the running system will not let go of it.
     pub busy: Option<String>,
 }

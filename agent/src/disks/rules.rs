@@ -38,14 +38,15 @@ pub(crate) fn choose<'a>(drives: &'a [Drive], order: &Install) -> Result<&'a Dri
         let remedy = "remove what mounts or assembles it at boot, or select another with `disk`";
         return Err(refusal(cause, paths, remedy));
     }
-    // CoreOS finds /boot by its label, and refuses to start if there are two.
-    if let Some(boot) = others.iter().find_map(|other| other.boot.as_ref()) {
+    // CoreOS refuses to start beside a second `boot`. A second `root` is worse: the first boot may
+    // take it for its own, and grow or reformat it.
+    if let Some((place, label)) = others.iter().find_map(|other| other.labelled.as_ref()) {
         let cause = format!(
-            "{boot} holds a file system labelled `boot`, which would keep a system on {device} \
-             from starting"
+            "{place} holds a file system labelled `{label}`, which a system on {device} would take \
+             for its own"
         );
         let remedy =
-            "install on that disk instead, or remove it, or relabel or wipe that file system";
+            "install on that disk instead, or remove or wipe it, or relabel its `boot` and `root`";
         return Err(refusal(cause, drives, remedy));
     }
     Ok(chosen)

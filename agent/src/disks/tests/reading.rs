@@ -73,6 +73,28 @@ fn what_is_no_fixed_disk_is_recognised() {
 }
 
 #[test]
+fn an_adaptec_array_is_a_fixed_disk_though_it_says_that_it_is_removable() {
+    let root = tempfile::tempdir().unwrap();
+    let controller = root.path().join("sys/devices/pci0000:00/0000:03:00.0");
+    fs::create_dir_all(controller.join("host0/target0:0:0/0:0:0:0")).unwrap();
+    symlink("../../../bus/pci/drivers/aacraid", controller.join("driver")).unwrap();
+    fs::create_dir_all(root.path().join("sys/block/sda")).unwrap();
+    symlink(controller.join("host0/target0:0:0/0:0:0:0"), root.path().join("sys/block/sda/device"))
+        .unwrap();
+    let json = json!({"blockdevices": [node("sda", "disk", json!({"rm": true}))]}).to_string();
+    assert_eq!(lsblk::parse(&json, root.path()).unwrap()[0].kind, Kind::Fixed);
+}
+
+#[test]
+fn an_old_root_counts_as_an_old_boot_does() {
+    for (label, expected) in [("root", Some("root")), ("boot", Some("boot")), ("rootfs", None)] {
+        let partition = node("sda4", "part", json!({"fstype": "xfs", "label": label}));
+        let drive = parse(&[node("sda", "disk", json!({"children": [partition]}))]).remove(0);
+        assert_eq!(drive.labelled.map(|(_, label)| label), expected);
+    }
+}
+
+#[test]
 fn an_array_holds_its_members_and_a_mirrored_boot_counts_as_boot() {
     let member = |name: &str| {
         let array = node("md0", "raid1", json!({"mountpoint": "/mnt"}));
@@ -83,7 +105,7 @@ fn an_array_holds_its_members_and_a_mirrored_boot_counts_as_boot() {
     let [array, sda, _] = &parse(&[member("sda"), member("sdb")])[..] else { panic!() };
     assert_eq!(array.busy.as_deref(), Some("/dev/md0 is mounted at /mnt"));
     assert_eq!(sda.busy.as_deref(), Some("/dev/sda3 is held by /dev/md0"));
-    assert_eq!(sda.boot.as_deref(), Some("/dev/sda3"));
+    assert_eq!(sda.labelled, Some(("/dev/sda3".into(), "boot")));
 }
 
 #[test]
@@ -94,7 +116,7 @@ fn a_multipath_device_stands_for_its_paths_and_does_not_make_them_busy() {
     assert_eq!(drives.len(), 2);
     for drive in drives {
         assert_eq!((drive.target(), &drive.busy), ("/dev/mapper/mpatha", &None));
-        assert_eq!(drive.boot.as_deref(), Some("/dev/mapper/mpatha3"));
+        assert_eq!(drive.labelled, Some(("/dev/mapper/mpatha3".into(), "boot")));
     }
 }
 

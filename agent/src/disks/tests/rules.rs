@@ -69,7 +69,7 @@ fn disks_whose_names_swap_between_boots_are_chosen_by_serial_wwn_or_path() {
 
 #[test]
 fn a_reinstall_leaves_the_two_data_disks_alone() {
-    let system = with(drive("sdb", "OS"), |it| it.boot = Some("/dev/sdb3".into()));
+    let system = with(drive("sdb", "OS"), |it| it.labelled = Some(("/dev/sdb3".into(), "boot")));
     let keys = json!({"recorded_disk": system.disk, "erase": true});
     let drives = [drive("sda", "D1"), drive("sdc", "D2"), system];
     assert_eq!(chosen(&drives, keys.clone()), "/dev/sdb");
@@ -152,7 +152,9 @@ fn namespaces_that_share_a_serial_are_told_apart_by_wwn() {
 #[test]
 fn two_paths_to_one_disk_are_one_disk_but_two_copies_of_a_number_are_two() {
     let paths = ["sda", "sdb"].map(|name| {
-        with(drive(name, "A"), |it| (it.may_have_twins, it.boot) = (true, Some(format!("{name}3"))))
+        with(drive(name, "A"), |it| {
+            (it.may_have_twins, it.labelled) = (true, Some((format!("{name}3"), "boot")))
+        })
     });
     assert_eq!(chosen(&paths, json!({})), "/dev/sda");
     let assembled = paths.clone().map(|it| with(it, |it| it.multipath = Some("/dev/dm-0".into())));
@@ -169,7 +171,9 @@ fn two_paths_to_one_disk_are_one_disk_but_two_copies_of_a_number_are_two() {
 
 #[test]
 fn a_boot_label_on_another_disk_stops_the_build() {
-    let stick = with(drive("sdb", "B"), |it| (it.kind, it.boot) = (Kind::Usb, Some("sdb3".into())));
+    let stick = with(drive("sdb", "B"), |it| {
+        (it.kind, it.labelled) = (Kind::Usb, Some(("sdb3".into(), "boot")))
+    });
     refused(&[drive("sda", "A"), stick], json!({"erase": true}), "sdb3 holds a file system");
 }
 
@@ -199,7 +203,8 @@ fn two_boots() -> impl Strategy<Value = (Vec<Drive>, Vec<Drive>)> {
         let drives = traits.into_iter().enumerate().map(|(n, (kind, size, ro, boot, busy))| {
             with(drive(&format!("old{n}"), &format!("S{n}")), |it| {
                 (it.kind, it.disk.size, it.read_only) = (kind, Size(size), ro);
-                (it.boot, it.busy) = (boot.then(String::new), busy.then(String::new));
+                (it.labelled, it.busy) =
+                    (boot.then_some((String::new(), "boot")), busy.then(String::new));
             })
         });
         drives.collect::<Vec<_>>()
@@ -245,7 +250,7 @@ proptest! {
         let Ok(chosen) = choose(&drives, &order) else { return Ok(()) };
         let others = || drives.iter().filter(|drive| *drive != chosen);
         prop_assert!(!chosen.read_only && chosen.busy.is_none() && chosen.disk.size.0 > 0);
-        prop_assert!(others().all(|other| other.boot.is_none()));
+        prop_assert!(others().all(|other| other.labelled.is_none()));
         let least = order.selector.as_ref().and_then(|it| it.min_size).unwrap_or(Size(1));
         prop_assert!(chosen.disk.size >= least);
         let fits = |it: &Drive| {
