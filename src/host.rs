@@ -95,12 +95,9 @@ pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Resul
         Command::Cancel { name } => {
             let build: Build =
                 client.json(client.request(Method::POST, &format!("hosts/{name}/cancel"))).await?;
-            let disk = if build.writer.is_some() {
-                "its disk is partly written"
-            } else {
-                "nothing was written"
-            };
-            out.data(&build, || Ok(format!("cancelled the build of {name}; {disk}")))
+            out.data(&build, || {
+                Ok(format!("cancelled the build of {name}: {}", build.after_cancelling()))
+            })
         }
         Command::Power { name, action } => {
             let reply: PowerReply =

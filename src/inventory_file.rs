@@ -33,6 +33,9 @@ pub(crate) fn parse<T: DeserializeOwned>(file: impl Read) -> Result<T> {
         let line = yaml.split(['\u{fffd}', '\0']).next().unwrap_or_default().split('\n').count();
         bail!("line {line} is not UTF-8 text: save the file as UTF-8");
     }
+    if yaml.trim().is_empty() {
+        bail!("it is empty: an inventory begins with `version: 1`");
+    }
     let options = serde_saphyr::options! {
         // `no` is Norway.
         strict_booleans: true,
@@ -49,8 +52,9 @@ pub(crate) fn parse<T: DeserializeOwned>(file: impl Read) -> Result<T> {
             enforce_alias_anchor_ratio: false,
         },
     };
-    let parsed =
-        serde_saphyr::from_str_with_options(&yaml, options).map_err(|error| anyhow!("{error}"))?;
+    let parsed = serde_saphyr::from_str_with_options(&yaml, options).map_err(|error| {
+        anyhow!(error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+    })?;
     refuse_lossy_numbers(&yaml).map(|()| parsed)
 }
 

@@ -8,8 +8,9 @@ use std::{
 use anyhow::{Result, bail};
 use lariat_model::{
     HostName,
-    api::{Entry, HostStatus, ProvisionReply, ProvisionRequest},
+    api::{Entry, HostStatus, HostView, ProvisionReply, ProvisionRequest},
     lifecycle::{Build, Failure, Outcome},
+    text,
 };
 
 use crate::{
@@ -42,22 +43,29 @@ pub(crate) async fn run(
 ) -> Result<()> {
     let names = BTreeSet::from_iter(names);
     // A host that would be refused stops them all, before any is powered off.
-    let mut question = String::new();
-    for name in &names {
-        let host: lariat_model::api::HostView = client.get(&format!("hosts/{name}")).await?;
+    let (mut question, mut targets) = (String::new(), Vec::new());
+    for name in names {
+        let host: HostView = client.get(&format!("hosts/{name}")).await?;
         if let Some(why) = host.obstacle(erase) {
             bail!("{name} {why}");
         }
         question += &format!("  {name}: {}\n", host.status.disk_to_write());
+        targets.push((name, host.status.target));
     }
     if !yes {
         confirm(&question, erase)?;
     }
 
     let mut replies = BTreeMap::new();
-    for name in names {
+    for (name, target) in targets {
+        let request = ProvisionRequest { erase, target: Some(target) };
         let reply: ProvisionReply =
-            client.post(&format!("hosts/{name}/provision"), &ProvisionRequest { erase }).await?;
+            match client.post(&format!("hosts/{name}/provision"), &request).await {
+                Err(error) if !replies.is_empty() => {
+                    bail!("{error:#}\nalready building: {}", text::list(replies.keys()))
+                }
+                reply => reply?,
+            };
         out.done(&reply.message)?;
         replies.insert(name, reply);
     }

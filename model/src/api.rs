@@ -68,6 +68,7 @@ pub fn read_only_fields(kind: Kind) -> &'static [&'static str] {
             "last_seen_from",
             "needs_erase",
             "recorded_disk",
+            "target",
             "build",
         ],
     }
@@ -135,6 +136,8 @@ pub struct HostStatus {
     pub needs_erase: bool,
     /// The disk of the last install.
     pub recorded_disk: Option<Disk>,
+    /// Changes when a build would reach another machine or disk. See [`ProvisionRequest::target`].
+    pub target: String,
     /// The latest build.
     pub build: Option<Build>,
 }
@@ -159,6 +162,10 @@ impl HostView {
             Some("is already building: wait, or cancel that build")
         } else if self.status.effective.image.is_none() {
             Some("has no image: set `image` on the host or on its group")
+        } else if (self.declared.bmc.as_ref())
+            .is_some_and(|bmc| bmc.username.is_none() || bmc.password.is_none())
+        {
+            Some("has no login for its BMC: add `bmc.username` and `bmc.password` to the host")
         } else if self.status.needs_erase && !erase {
             Some("has been installed before: give --erase to overwrite its disk")
         } else {
@@ -217,6 +224,9 @@ pub struct BootRequest {
 #[serde(default, deny_unknown_fields)]
 pub struct ProvisionRequest {
     pub erase: bool,
+    /// The host's `target` as it was when someone confirmed. If it has changed, nothing is opened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

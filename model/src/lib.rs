@@ -97,7 +97,7 @@ macro_rules! words {
             type Err = $crate::Invalid;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
-                Self::ALL.iter().copied().find(|word| word.as_str() == text).ok_or_else(|| {
+                Self::ALL.iter().copied().find(|word| word.as_str() == text.trim()).ok_or_else(|| {
                     let remedy = format!("use one of {}", [$($word),+].join(", "));
                     $crate::Invalid::new(text, "supported here", &remedy)
                 })

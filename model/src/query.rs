@@ -8,7 +8,7 @@
 
 use std::{iter::Peekable, str::FromStr, vec::IntoIter};
 
-use crate::{Invalid, Mac, api::HostView, text, words};
+use crate::{Invalid, Mac, api::HostView, lifecycle::HostState, text, words};
 
 const LONGEST: usize = 2_000;
 const DEEPEST: usize = 16;
@@ -51,8 +51,7 @@ impl Query {
             Self::Word(word) => {
                 let mut values = ["name", "state", "group", "mac", "ip"]
                     .into_iter()
-                    .flat_map(|field| values(host, field))
-                    .chain([host.status.fqdn.clone()]);
+                    .flat_map(|field| values(host, field));
                 let mac = canonical("mac", word);
                 values.any(|value| value.contains(word.as_str()) || value == mac)
             }
@@ -96,7 +95,7 @@ fn values(host: &HostView, field: &str) -> Vec<String> {
     }
     let status = &host.status;
     match field {
-        "name" => all([&host.name]),
+        "name" => all([host.name.as_str(), &status.fqdn]),
         "state" => all([status.state]),
         "group" => all([&host.declared.group]),
         "image" => all(&status.effective.image),
@@ -198,7 +197,12 @@ impl Parser {
         if !FIELDS.contains(&field.as_str()) && !field.starts_with("params.") {
             return Err(format!("the fields are {} and params.NAME", text::list(FIELDS)));
         }
+        let is_exact = matches!(operator, Operator::Equals | Operator::Differs);
+        let is_state = |value: &str| value.to_lowercase().parse::<HostState>().is_ok();
         match self.0.nth(1) {
+            Some(Token::Text(value)) if field == "state" && is_exact && !is_state(&value) => {
+                Err(format!("the states are {}", text::list(HostState::ALL)))
+            }
             Some(Token::Text(value)) => {
                 Ok(Query::Compare { field, operator, value: value.to_lowercase() })
             }
@@ -241,6 +245,7 @@ mod tests {
             "name": "node01", "group": "workers", "macs": ["02:00:0a:bb:cc:0d"], "id": 1,
             "fqdn": "node01.example.org", "effective": effective, "state": "built",
             "inactive": false, "addresses": {"a": "2001:db8::1"}, "power": "on", "needs_erase": true,
+            "target": "",
         });
         query.parse::<Query>().unwrap().matches(&serde_json::from_value(host).unwrap())
     }
@@ -250,6 +255,7 @@ mod tests {
         for query in [
             "",
             "NODE work",
+            "name = node01 name = node01.example.org",
             "state=built and not (group = db or power != on)",
             "state = failed and group = db or params.rack = \"a1\"",
             "mac = 02-00-0A-BB-CC-0D ip = 2001:DB8:0::1 params.slot > 9",
@@ -266,6 +272,7 @@ mod tests {
         for (query, why) in [
             ("colour = red", "the fields are"),
             ("state =", "needs a value"),
+            ("state = faild", "the states are"),
             ("(a", "not closed"),
             ("a)", "has no `(`"),
             (&"(".repeat(99), "nested"),

@@ -24,6 +24,8 @@ pub(crate) struct Blobs {
     /// How each file stood when it was last hashed. The lock also keeps a hundred builds from
     /// hashing one image a hundred times.
     verified: Arc<Mutex<HashMap<Digest, Stamp>>>,
+    /// Held during a download. Two streams may share a file, and so its place among the downloads.
+    pub(crate) downloading: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// The size and the time of the last change, which no writer can set back.
@@ -46,7 +48,7 @@ impl Blobs {
         for folder in ["sha256", "downloads", "uploads"] {
             fs::create_dir_all(dir.join(folder))?;
         }
-        Ok(Self { dir, verified: Arc::default() })
+        Ok(Self { dir, verified: Arc::default(), downloading: Arc::default() })
     }
 
     pub(crate) fn path(&self, digest: Digest) -> PathBuf {

@@ -38,7 +38,7 @@ pub(crate) fn routes(app: &App) -> Router {
         .with_state(app.clone())
 }
 
-/// Ignition and the root file system's fetch try again after a 503, and give up after a 4xx.
+/// Ignition tries again for ever after a 503, and gives up after a 4xx.
 fn text(kind: &'static str, rendered: Result<String>) -> Response {
     match rendered {
         Ok(text) => ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-store")], text)

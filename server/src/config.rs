@@ -197,7 +197,12 @@ pub(crate) fn hostless_script(app: &App, name: &str, machine: IpAddr) -> Result<
 }
 
 /// What the host gets, with secrets masked. It opens no attempt and changes nothing.
-pub async fn render(app: &App, _: &Operator, name: &HostName, what: Rendering) -> Result<String> {
+pub(crate) async fn render(
+    app: &App,
+    _: &Operator,
+    name: &HostName,
+    what: Rendering,
+) -> Result<String> {
     let mut tx = app.store.read().await?;
     let (host, catalog) = (host_named(&mut tx, name).await?, tx.catalog().await?);
     let renderer = Renderer::new(app, &catalog, &host, None);

@@ -24,11 +24,11 @@ pub mod power;
 
 pub mod inventory;
 
-pub mod config;
+mod config;
 
 mod directory;
 pub mod facts;
-pub mod images;
+mod images;
 mod ipam;
 
 pub mod access;

@@ -28,7 +28,7 @@ pub async fn switch(
     run(app, operator, name, Job::Power(action)).await
 }
 
-pub async fn set_boot(
+pub(crate) async fn set_boot(
     app: &App,
     operator: &Operator,
     name: &HostName,

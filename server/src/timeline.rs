@@ -72,7 +72,7 @@ impl RateLimit {
 }
 
 /// The entries after the one numbered `after`, oldest first.
-pub async fn after(
+pub(crate) async fn after(
     app: &App,
     _: &Operator,
     name: &HostName,

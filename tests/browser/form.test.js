@@ -36,11 +36,11 @@ scene("a host is added, even one named new, and its twin has no password", async
   assert.deepEqual(host.disk, { serial: "007", min_size: 480e9 });
 });
 
-scene("mistakes are shown beside their fields, and nothing typed is lost", async ({ server, page }) => {
+scene("mistakes are shown beside their fields, and only the password must be typed again", async ({ server, page }) => {
   const wrong = { name: "a.b", macs: "02:00", bmc_url: "bmc1", disk: "size: 1", pins: "private" };
-  const fields = { ...wrong, bmc_username: '"><b>', bmc_password: "hunter2" };
+  const fields = { ...wrong, bmc_username: '"><b>' };
   await page.goto("/add-host");
-  await fill(page, fields);
+  await fill(page, { ...fields, bmc_password: "hunter2" });
   await page.getByLabel("Protected").check();
   assert.equal(await submit(page, button(page, "Add host")), 422);
 
@@ -49,7 +49,8 @@ scene("mistakes are shown beside their fields, and nothing typed is lost", async
   await shows(page, "#macs-notes", "is not a MAC address");
   await assertKept(page, fields);
   assert.ok(await page.getByLabel("Protected").isChecked());
-  assert.doesNotMatch(await page.textContent("#twin"), /hunter2/);
+  assert.doesNotMatch(await page.content(), /hunter2/);
+  assert.equal(await page.locator("#bmc_password:invalid").count(), 1);
   assert.deepEqual(await server.hostNames(), []);
 });
 

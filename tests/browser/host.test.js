@@ -34,7 +34,7 @@ scene(
     await confirm(page, "Provision", "Provision node01");
     assert.ok(await button(page, "Provision").isDisabled());
     await confirm(page, "Cancel build");
-    await shows(page, "#notice", "Nothing was written");
+    await shows(page, "#notice", "nothing was written");
     assert.equal((await server.host("node01")).build.outcome, "cancelled");
   },
   { javaScriptEnabled: false },

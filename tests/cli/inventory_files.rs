@@ -30,6 +30,7 @@ fn a_file_saved_on_windows_is_the_same_file() {
     for saved in [
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        b"version: '1'\nhosts:\n".to_vec(),
         windows.replace("env: BMC_PASSWORD", "file: password").into_bytes(),
     ] {
         site.write("fleet/saved.yaml", saved);
@@ -47,7 +48,10 @@ fn a_mistake_is_named_with_its_line_and_nothing_is_applied() {
         .collect();
     for (from, to, phrases) in [
         ("    installed:", "    instaled:", &["bad.yaml", "`instaled`", "line 22"][..]),
-        ("username: admin,", "username: admin, roles: [],", &["`roles`", "line 21"]),
+        ("    installed: true", "    roles: [motd]", &["`roles`", "line 22"]),
+        ("username: admin, password: ", "password: half,", &["quote a password", "line 21"]),
+        ("{serial: 0012}", "{serial: , rotational: false}", &["`disk` has no value", "line 17"]),
+        ("version: 1", "version: 2", &["`version: 1`"]),
         ("\"020000000002\"", "\"0200000000\"", &["not a MAC address", "line 20"]),
         ("  node02:", "  node01:", &["node01", "line 18"]),
         ("mode: 0644", "kubernetes: 1.30", &["quote it", "line 12"]),

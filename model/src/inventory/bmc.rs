@@ -6,7 +6,7 @@ use std::{
     str::FromStr,
 };
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::is_default;
 use crate::{Invalid, Mac, Secret, serde_as_text};
@@ -24,6 +24,16 @@ pub struct Bmc {
     /// Lets DHCP hand the BMC its address.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mac: Option<Mac>,
+}
+
+/// In YAML's braces, what follows a comma in a password is read as a key. So it is not quoted.
+pub(super) fn discreetly<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Bmc>, D::Error> {
+    Option::deserialize(deserializer).map_err(|error| match error.to_string().contains("unknown field") {
+        true => de::Error::custom("`bmc` takes only url, username, password and mac; quote a password that has a comma"),
+        false => error,
+    })
 }
 
 /// `ipmi://ADDRESS[:PORT]`. Never a name: two names may be one BMC, and DNS may be down.

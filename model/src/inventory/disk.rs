@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::is_default;
 use crate::{Size, text};
@@ -11,22 +11,31 @@ use crate::{Size, text};
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DiskSelector {
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "not_blank", skip_serializing_if = "is_default")]
     pub serial: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "not_blank", skip_serializing_if = "is_default")]
     pub wwn: Option<String>,
     /// A device, or a link to one under `/dev/disk`.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "not_blank", skip_serializing_if = "is_default")]
     pub path: Option<String>,
     /// A part of the model's name.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "not_blank", skip_serializing_if = "is_default")]
     pub model: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "not_blank", skip_serializing_if = "is_default")]
     pub min_size: Option<Size>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "not_blank", skip_serializing_if = "is_default")]
     pub max_size: Option<Size>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "not_blank", skip_serializing_if = "is_default")]
     pub rotational: Option<bool>,
+}
+
+/// `serial:` with nothing after it is an unfilled template, and to drop it would widen the choice.
+fn not_blank<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    let blank =
+        || de::Error::custom("a key under `disk` has no value: give it one, or remove the key");
+    Option::deserialize(deserializer)?.map(Some).ok_or_else(blank)
 }
 
 impl DiskSelector {

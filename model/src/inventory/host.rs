@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, net::IpAddr};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bmc, Console, DiskSelector, Firmware, KernelArg, LocalBoot, SshKey, is_default, unsupported,
+    Bmc, Console, DiskSelector, Firmware, KernelArg, LocalBoot, SshKey, bmc, is_default,
+    unsupported,
 };
 use crate::{Mac, Name};
 
@@ -57,7 +58,7 @@ with_group_keys! {
     Host {
         pub group: Name,
         pub macs: Vec<Mac>,
-        #[serde(default, skip_serializing_if = "is_default")]
+        #[serde(default, deserialize_with = "bmc::discreetly", skip_serializing_if = "is_default")]
         pub bmc: Option<Bmc>,
         /// Addresses that the operator chose, by subnet.
         #[serde(default, skip_serializing_if = "is_default")]

@@ -48,16 +48,17 @@ words! {
 
 /// The inventory format's version, which is 1.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "u64", into = "u64")]
+#[serde(try_from = "serde_json::Value", into = "u64")]
 pub struct Version;
 
-impl TryFrom<u64> for Version {
-    type Error = String;
+impl TryFrom<serde_json::Value> for Version {
+    type Error = &'static str;
 
-    fn try_from(version: u64) -> Result<Self, String> {
-        match version {
-            1 => Ok(Self),
-            _ => Err(format!("this Lariat reads `version: 1`, not {version}")),
+    fn try_from(version: serde_json::Value) -> Result<Self, Self::Error> {
+        if version == 1 || version == "1" {
+            Ok(Self)
+        } else {
+            Err("this Lariat reads only `version: 1`")
         }
     }
 }
@@ -89,6 +90,18 @@ where
             f.write_str("a map from names to their keys")
         }
 
+        // A heading with nothing under it.
+        fn visit_none<E: de::Error>(self) -> Result<Self::Value, E> {
+            Ok(self.0)
+        }
+
+        fn visit_some<D: Deserializer<'de>>(
+            self,
+            deserializer: D,
+        ) -> Result<Self::Value, D::Error> {
+            deserializer.deserialize_map(self)
+        }
+
         fn visit_map<A: de::MapAccess<'de>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
             while let Some(name) = map.next_key::<K>()? {
                 if self.0.contains_key(&name) {
@@ -100,7 +113,7 @@ where
         }
     }
 
-    deserializer.deserialize_map(Named(BTreeMap::new()))
+    deserializer.deserialize_option(Named(BTreeMap::new()))
 }
 
 /// Keys that are reserved. To accept one and do nothing would mislead.

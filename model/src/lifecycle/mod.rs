@@ -71,7 +71,7 @@ impl Step {
             Self::Live => (
                 "the live system's agent did not call",
                 "look at the machine's console; it needs 2 GiB of memory, Secure Boot off, and a \
-                 way to both of the server's web ports",
+                 way to both of the server's web ports; if a download was cut off, provision again",
             ),
             Self::Checks | Self::Install => (
                 "the agent did not report",
@@ -98,6 +98,8 @@ pub struct Build {
     pub failure: Option<Failure>,
     /// When the present step is given up.
     pub deadline: Timestamp,
+    /// It failed for no other reason than that the deadline passed.
+    pub timed_out: bool,
     /// Boots of the live system so far, and so the number of the current one.
     pub attempts: u32,
     /// The attempt that last had leave to write.
@@ -153,6 +155,7 @@ impl Build {
             outcome: None,
             failure: None,
             deadline: now + Step::Image.patience(has_bmc),
+            timed_out: false,
             attempts: 0,
             writer: None,
             has_bmc,
@@ -179,6 +182,19 @@ impl Build {
             Some(Outcome::Built) => HostState::Built,
             Some(Outcome::Cancelled) if self.writer.is_none() => self.state_before,
             Some(Outcome::Cancelled | Outcome::Failed) => HostState::Failed,
+        }
+    }
+
+    /// How a cancellation has left the machine.
+    pub fn after_cancelling(&self) -> &'static str {
+        match self.step {
+            _ if self.writer.is_some() => "its disk is partly written, so provision it again",
+            Step::Image => "nothing was written, and its power was not touched",
+            Step::PowerOff | Step::PowerOn | Step::Boot => {
+                "nothing was written, but it may have been restarted or left off"
+            }
+            Step::Live => "nothing was written; power-cycle it to leave the live system",
+            Step::Checks | Step::Install => "nothing was written, and it will restart by itself",
         }
     }
 
@@ -240,7 +256,10 @@ impl Build {
                 let (missing, remedy) = self.step.overdue();
                 let cause =
                     format!("{missing} in {}", text::span(self.step.patience(self.has_bmc)));
-                Ok(self.fail(Outcome::Failed, &cause, remedy, None, now))
+                Ok(Self {
+                    timed_out: true,
+                    ..self.fail(Outcome::Failed, &cause, remedy, None, now)
+                })
             }
             Input::Tick => Ok(self.clone()),
         }
@@ -265,10 +284,16 @@ impl Build {
         self.fail(Outcome::Failed, &cause, remedy, None, now)
     }
 
-    /// The writer's word counts even after the deadline or a later boot: the disk is written.
+    /// The writer's word counts even after a later boot or the deadline, which may have passed
+    /// while the server was down: the disk is written.
     fn installed(&self, attempt: u32, now: Timestamp) -> Result<Self, Refusal> {
-        match (self.outcome, self.writer == Some(attempt)) {
-            (None, true) => Ok(Self { step: Step::Install, ..self.close(Outcome::Built, now) }),
+        match (self.outcome.filter(|_| !self.timed_out), self.writer == Some(attempt)) {
+            (None, true) => Ok(Self {
+                step: Step::Install,
+                failure: None,
+                timed_out: false,
+                ..self.close(Outcome::Built, now)
+            }),
             (Some(Outcome::Built), true) => Ok(self.clone()),
             (Some(outcome), _) => Err(Refusal::Closed(outcome)),
             (None, false) if attempt == self.attempts => Err(Refusal::WrongStep(self.step)),

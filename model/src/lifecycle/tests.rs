@@ -87,7 +87,8 @@ proptest! {
             let Ok(next) = build.advance(&input, now) else { continue };
             let in_time = build.is_open() && now <= build.deadline;
             prop_assert!(next.attempts <= MOST_ATTEMPTS);
-            prop_assert!(build.is_open() || next.outcome == build.outcome);
+            let is_late_success = build.timed_out && next.outcome == Some(Outcome::Built);
+            prop_assert!(build.is_open() || next.outcome == build.outcome || is_late_success);
             prop_assert!(next.attempts == build.attempts || in_time);
             if let AskedLeave(attempt) = input {
                 prop_assert!(in_time && attempt == build.attempts && build.step >= Step::Checks);

@@ -43,7 +43,7 @@ async fn provision(
     Parsed(name): Parsed<HostName>,
     Body(request): Body<ProvisionRequest>,
 ) -> Result<(StatusCode, Json<ProvisionReply>)> {
-    Ok((StatusCode::ACCEPTED, Json(provision::start(&app, &operator, &name, request.erase).await?)))
+    Ok((StatusCode::ACCEPTED, Json(provision::start(&app, &operator, &name, request).await?)))
 }
 
 async fn cancel(

@@ -62,6 +62,7 @@ impl Downloader {
         report: impl Fn(u64, Option<u64>),
     ) -> Result<(), String> {
         let unwritable = |error| format!("cannot write to the data folder: {error}");
+        let _turn = blobs.downloading.lock().await;
         if blobs.verify(digest).await.map_err(unwritable)? == Health::Intact {
             return Ok(());
         }

@@ -53,7 +53,7 @@ fn stream_url(source: ImageSource) -> Option<String> {
 }
 
 /// Starts to mirror the stream's present release, unless that is already under way.
-pub async fn pull(app: &App, operator: &Operator, name: &Name) -> Result<()> {
+pub(crate) async fn pull(app: &App, operator: &Operator, name: &Name) -> Result<()> {
     let mut tx = app.store.write().await?;
     let image = tx.catalog().await?.images.remove(name);
     let image = image.ok_or_else(|| Error::NotFound(format!("there is no image named {name}")))?;

@@ -55,15 +55,16 @@ pub(super) fn assign(
         .collect();
     claims.sort_by_key(|(already_held, ..)| !already_held);
     for (already_held, Draft { new, .. }, address) in claims {
-        let reservation = world.reserved.get(&address).or(moves.reserved.get(&address));
+        let reservation = world.reserved.get(&address).or(moves.reserved.get(&address)).cloned();
         let why = match (holders.insert(address, &new.name), reservation) {
             (Some(other), _) => format!("{address} is already host {other}'s"),
-            (None, Some(former)) if !is_same_machine(former, new) => format!(
+            (None, Some(former)) if !is_same_machine(&former, new) => format!(
                 "{address} is reserved, because {} may still be running with it; if not, run \
                  `lariat subnet release {address}`",
                 former.name
             ),
             (None, Some(_)) => {
+                moves.reserved.remove(&address);
                 moves.reclaimed.insert(address);
                 continue;
             }
@@ -73,6 +74,29 @@ pub(super) fn assign(
             (None, None) => continue,
         };
         problems.clash(Kind::Host, &new.name, why);
+    }
+
+    // Whether or not the host is on that subnet: the power commands would reach another machine.
+    for Draft { new, .. } in &*drafts {
+        let Some(bmc) = new.spec.bmc.as_ref().and_then(|bmc| bmc.url).map(|url| url.0.ip()) else {
+            continue;
+        };
+        let is_for_bmcs =
+            |subnet: &Subnet| subnet.purpose == Purpose::Ipmi && subnet.cidr.contains(&bmc);
+        let former = world.reserved.get(&bmc).or(moves.reserved.get(&bmc));
+        let former =
+            former.filter(|former| !is_same_machine(former, new)).map(|former| &former.name);
+        if let Some(other) =
+            holders.get(&bmc).copied().filter(|&holder| *holder != new.name).or(former)
+            && !new.addresses.values().any(|&own| own == bmc)
+            && catalog.subnets.values().any(is_for_bmcs)
+        {
+            problems.clash(
+                Kind::Host,
+                &new.name,
+                format!("`bmc.url` is {bmc}, the address of host {other}'s BMC"),
+            );
+        }
     }
 
     let bmcs =

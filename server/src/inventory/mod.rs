@@ -154,7 +154,7 @@ pub async fn release_address(app: &App, operator: &Operator, address: IpAddr) ->
 }
 
 /// Forgets the serial number, UUID and disk of the last install, after a board or disk swap.
-pub async fn forget_hardware(app: &App, operator: &Operator, name: &HostName) -> Result<()> {
+pub(crate) async fn forget_hardware(app: &App, operator: &Operator, name: &HostName) -> Result<()> {
     let mut tx = app.store.write().await?;
     let host = lock_host_named(&mut tx, name).await?;
     if host.open_build().is_some() {

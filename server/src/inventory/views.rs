@@ -120,10 +120,14 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
     };
 
     let declared = host.declared;
+    let effective = catalog.effective(&declared.spec);
+    let target =
+        etag(&(host.id, &declared.spec.macs, declared.bmc_url, &effective.disk, &host.record.disk));
     let status = HostStatus {
         id: host.id,
+        target: target.trim_matches('"').into(),
         fqdn: declared.name.fqdn(catalog.domain.as_ref()),
-        effective: catalog.effective(&declared.spec),
+        effective,
         state,
         inactive,
         warning,

@@ -12,7 +12,7 @@ use lariat_model::{
 use super::{
     advance,
     credentials::{Agent, Caller, Intent, identify},
-    failure,
+    failure, protected,
 };
 use crate::{
     App, Error, Result,
@@ -52,6 +52,12 @@ pub(crate) async fn check_in(
     };
     if stage == Stage::Production && agent.build().is_some_and(is_first) {
         record_first_check_in(app, caller).await?;
+    }
+    // Its build may have been cancelled or failed, but the machine runs.
+    if stage == Stage::Production && !agent.host.ever_installed {
+        let mut tx = app.store.write().await?;
+        tx.remember_installed(&agent.host.declared.spec.macs.iter().copied().collect()).await?;
+        tx.commit().await?;
     }
     Ok(Orders {
         order,
@@ -127,18 +133,16 @@ pub(crate) async fn leave(
     build.progress.grants(credential.attempt, app.now())?;
 
     let objection = match expected_identity(host).admits(&identity) {
-        _ if host.declared.spec.protected => Some((
-            "the host is protected".into(),
-            "remove `protected` from the host, then provision again",
-        )),
-        Err(mismatch) => Some((mismatch.to_string(), mismatch.remedy())),
+        _ if host.declared.spec.protected => Some(protected()),
+        Err(mismatch) => Some(failure(text::line(&mismatch.to_string(), 1_000), mismatch.remedy())),
         Ok(()) => None,
     };
-    if let Some((cause, remedy)) = objection {
-        let cause = text::line(&format!("{cause}, so leave to write was refused"), 1_000);
-        advance(app, &mut tx, Actor::Server, host, &mut build, &failure(&cause, remedy)).await?;
+    if let Some(objection) = objection {
+        advance(app, &mut tx, Actor::Server, host, &mut build, &objection).await?;
         tx.commit().await?;
-        return Err(Error::Conflict(cause));
+        return Err(Error::Conflict(
+            build.progress.failure.map(|failure| failure.cause).unwrap_or_default(),
+        ));
     }
 
     let disk = disk.cleaned();

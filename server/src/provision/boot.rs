@@ -6,7 +6,7 @@ use std::{net::IpAddr, path::PathBuf};
 use lariat_model::{Mac, event::Event, lifecycle::Input};
 use serde_json::Value;
 
-use super::advance;
+use super::{advance, protected};
 use crate::{
     App, Error, Result,
     config::{self, Renderer},
@@ -36,11 +36,12 @@ pub(crate) async fn script(app: &App, mac: Mac, from: IpAddr) -> Result<String> 
 async fn begin_attempt(app: &App, seen: &HostRow, mac: Mac) -> Result<Option<String>> {
     let mut tx = app.store.write().await?;
     let host = tx.lock_host(seen.id).await?.filter(|host| host.declared.spec.macs.contains(&mac));
-    let Some(host) = host.filter(|host| !host.declared.spec.protected) else { return Ok(None) };
+    let Some(host) = host else { return Ok(None) };
     let allows_boot =
         |build: &&BuildRow| build.progress.advance(&Input::NetworkBoot, app.now()).is_ok();
     let Some(mut build) = host.open_build().filter(allows_boot).cloned() else { return Ok(None) };
-    advance(app, &mut tx, Actor::Machine, &host, &mut build, &Input::NetworkBoot).await?;
+    let input = if host.declared.spec.protected { protected() } else { Input::NetworkBoot };
+    advance(app, &mut tx, Actor::Machine, &host, &mut build, &input).await?;
 
     let mut script = None;
     if build.progress.is_open() {

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 use lariat_model::{
     HostName,
-    api::ProvisionReply,
+    api::{ProvisionReply, ProvisionRequest},
     event::Event,
     inventory::Purpose,
     lifecycle::{Build, Input, Outcome},
@@ -23,7 +23,7 @@ use crate::{
     access::Operator,
     app::lock_host_named,
     config::Renderer,
-    directory, images, inventory, power,
+    directory, images, inventory,
     store::{BuildRow, Catalog, HostRow, Terms, Tx},
     timeline::{self, Actor},
 };
@@ -33,18 +33,15 @@ pub async fn start(
     app: &App,
     operator: &Operator,
     name: &HostName,
-    erase: bool,
+    request: ProvisionRequest,
 ) -> Result<ProvisionReply> {
     let actor = Actor::Operator(operator);
     let mut tx = app.store.write().await?;
     // An edit that is under way must either come first or see this build.
     tx.lock_inventory().await?;
     let (host, catalog) = (lock_host_named(&mut tx, name).await?, tx.catalog().await?);
-    let terms = terms(app, &catalog, &host, erase)?;
+    let (terms, erase) = (terms(app, &catalog, &host, &request)?, request.erase);
     let has_bmc = host.declared.bmc_url.is_some();
-    if has_bmc {
-        power::login(app, &host)?;
-    }
     Renderer::new(app, &catalog, &host, None).rehearse()?;
 
     let build = Build::open(host.state(), has_bmc, app.now());
@@ -83,8 +80,18 @@ pub async fn start(
     Ok(ProvisionReply { message, build })
 }
 
-fn terms(app: &App, catalog: &Catalog, host: &HostRow, erase: bool) -> Result<Terms> {
+fn terms(
+    app: &App,
+    catalog: &Catalog,
+    host: &HostRow,
+    request: &ProvisionRequest,
+) -> Result<Terms> {
     let view = inventory::view(catalog, host.clone(), app.now());
+    if request.target.as_ref().is_some_and(|confirmed| *confirmed != view.status.target) {
+        let why = "has had its machine or disk changed since you confirmed: look at it again";
+        return Err(Error::Stale(format!("{} {why}", view.name)));
+    }
+    let erase = request.erase;
     let image =
         view.status.effective.image.as_ref().and_then(|name| catalog.images.get_key_value(name));
     match (view.obstacle(erase), image) {
@@ -135,13 +142,14 @@ async fn advance(
     let before = std::mem::replace(&mut build.progress, next);
     tx.save_build(build).await?;
 
-    let ending = match (before.outcome, build.progress.outcome, &build.progress.failure) {
-        (None, Some(Outcome::Built), _) => {
+    let ending = match (build.progress.outcome, &build.progress.failure) {
+        (outcome, _) if outcome == before.outcome => None,
+        (Some(Outcome::Built), _) => {
             tx.remember_installed(&BTreeSet::from_iter(host.declared.spec.macs.clone())).await?;
             Some(Event::Built)
         }
-        (None, Some(Outcome::Cancelled), _) => Some(Event::BuildCancelled),
-        (None, Some(Outcome::Failed), Some(failure)) => {
+        (Some(Outcome::Cancelled), _) => Some(Event::BuildCancelled),
+        (Some(Outcome::Failed), Some(failure)) => {
             Some(Event::BuildFailed { failure: failure.clone() })
         }
         _ => None,
@@ -152,6 +160,11 @@ async fn advance(
         timeline::record(app, tx, actor, host.id, event).await?;
     }
     Ok(before != build.progress)
+}
+
+/// For a host that was made `protected` after its build was opened.
+fn protected() -> Input {
+    failure("the host is protected", "remove `protected` from the host, then provision again")
 }
 
 fn failure(cause: impl ToString, remedy: &str) -> Input {

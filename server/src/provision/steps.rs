@@ -8,7 +8,7 @@ use lariat_model::{
     lifecycle::{Input, Step},
 };
 
-use super::{advance, failure};
+use super::{advance, failure, protected};
 use crate::{
     App, Error, Result, images,
     power::{self, Line},
@@ -88,7 +88,11 @@ async fn power_up(app: &App, build: &BuildRow) -> Result<()> {
 }
 
 async fn waiting_for_power(app: &App, build: &BuildRow) -> Result<Option<(HostRow, Step)>> {
-    let Some(host) = app.store.read().await?.host(build.host_id).await? else { return Ok(None) };
+    let host = app.store.read().await?.host(build.host_id).await?;
+    let Some(host) = host else { return Ok(None) };
+    if host.declared.spec.protected {
+        return commit(app, build, protected(), |_| {}, None).await.map(|_| None);
+    }
     let step = host.open_build().filter(|open| open.id == build.id).map(|open| open.progress.step);
     Ok(step.filter(|step| matches!(step, Step::PowerOff | Step::PowerOn)).map(|step| (host, step)))
 }

@@ -15,6 +15,8 @@ on_both_databases! {
     a_full_subnet_is_named_and_leaves_nothing_half_allocated,
     edits_move_no_address_that_the_operator_did_not,
     a_deleted_host_that_may_be_running_keeps_its_addresses_until_released,
+    a_bmc_url_cannot_be_another_machines_address,
+    an_address_follows_a_nic_to_its_new_host,
     hosts_added_at_once_share_no_address,
     the_servers_own_address_is_never_given,
 }
@@ -97,6 +99,23 @@ async fn a_deleted_host_that_may_be_running_keeps_its_addresses_until_released(s
     server.delete("/v1/reserved-addresses/198.18.11.99").await.refused(404, &["not reserved"]);
     server.delete("/v1/reserved-addresses/198.18.11.10").await.ok();
     assert_eq!(private(4, pin).await, "198.18.11.10");
+}
+
+async fn a_bmc_url_cannot_be_another_machines_address(server: TestServer) {
+    server.put_host(1, json!({"installed": true})).await.ok();
+    let keys = json!({"subnets": ["private"], "bmc": {"url": "ipmi://198.18.10.10"}});
+    server.put_host(2, keys.clone()).await.refused(409, &["host n1's BMC"]);
+    server.delete("/v1/hosts/n1").await.ok();
+    server.put_host(2, keys.clone()).await.refused(409, &["host n1's BMC"]);
+    server.put_host(1, keys).await.ok();
+}
+
+async fn an_address_follows_a_nic_to_its_new_host(server: TestServer) {
+    server.put_host(1, json!({"macs": [mac(1), mac(2)], "installed": true})).await.ok();
+    let pin = |address: &str| json!({"pins": {"private": address}});
+    let hosts = json!({"n1": host(1, pin("198.18.11.99")), "n2": host(2, pin("198.18.11.10"))});
+    server.apply(json!({"hosts": hosts})).await.ok();
+    assert_eq!(server.get("/v1/subnets/private").await.ok()["reserved"], json!({}));
 }
 
 async fn add_at_once(servers: &[&TestServer]) {

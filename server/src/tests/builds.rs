@@ -25,6 +25,9 @@ on_both_databases! {
     a_grant_cannot_be_moved_to_another_machine_or_disk,
     a_build_goes_on_across_a_restart_at_each_step,
     a_check_in_from_disk_closes_a_build_whose_report_was_lost,
+    the_writers_report_counts_after_an_outage_past_the_deadline,
+    a_cancelled_install_that_boots_all_the_same_needs_erase,
+    a_confirmation_does_not_carry_over_to_another_disk,
     two_clicks_open_one_build,
     with_the_database_away_nobody_gets_the_installer,
     an_agent_that_would_not_run_stops_the_build_before_it_boots,
@@ -281,6 +284,41 @@ async fn a_check_in_from_disk_closes_a_build_whose_report_was_lost(server: TestS
     node.check_in(&server, "production").await.ok();
     let host = server.host("n1").await;
     assert_eq!((&host["state"], &host["needs_erase"]), (&json!("built"), &json!(true)));
+}
+
+async fn the_writers_report_counts_after_an_outage_past_the_deadline(server: TestServer) {
+    let node = building(&server).await;
+    node.ask_leave(&server).await.ok();
+    server.skip_minutes(61);
+    eventually("the deadline", async || {
+        (server.host("n1").await["state"] == "failed").then_some(())
+    })
+    .await;
+    node.report_installed(&server).await.ok();
+    let host = server.host("n1").await;
+    assert_eq!((&host["state"], &host["build"]["failure"]), (&json!("built"), &json!(null)));
+    assert_eq!(server.timeline("n1").await.last().unwrap(), "built");
+}
+
+async fn a_cancelled_install_that_boots_all_the_same_needs_erase(server: TestServer) {
+    let node = building(&server).await;
+    node.ask_leave(&server).await.ok();
+    server.post("/v1/hosts/n1/cancel", json!({})).await.ok();
+    node.report_installed(&server).await.refused(409, &["cancelled"]);
+    node.check_in(&server, "production").await.ok();
+    server.post("/v1/hosts/n1/provision", json!({})).await.refused(409, &["--erase"]);
+}
+
+async fn a_confirmation_does_not_carry_over_to_another_disk(server: TestServer) {
+    let confirmed =
+        server.put_host(1, json!({"disk": {"serial": "OS"}})).await.ok()["target"].clone();
+    let current =
+        server.put_host(1, json!({"disk": {"serial": "DATA"}})).await.ok()["target"].clone();
+    server
+        .post("/v1/hosts/n1/provision", json!({"target": confirmed}))
+        .await
+        .refused(412, &["since you confirmed"]);
+    server.post("/v1/hosts/n1/provision", json!({"target": current})).await.ok();
 }
 
 async fn two_clicks_open_one_build(server: TestServer) {

@@ -22,6 +22,7 @@ use crate::vault::sha256;
 on_both_databases! {
     a_pull_mirrors_the_live_files_once_and_changes_no_build_under_way,
     a_download_that_breaks_off_is_resumed,
+    two_streams_that_share_their_files_are_pulled_at_once,
     a_corrupt_download_is_named_and_not_kept,
     provision_pulls_a_missing_or_damaged_image_and_says_so,
     a_damaged_local_file_stops_the_build_until_it_is_uploaded_again,
@@ -142,6 +143,16 @@ async fn a_download_that_breaks_off_is_resumed(server: TestServer) {
     assert_eq!(ranges("kernel"), ["bytes=1000-"]);
     assert_eq!(ranges("initramfs"), ["bytes=7-", ""]);
     assert_eq!(ranges("rootfs"), ["", "bytes=65536-"]);
+}
+
+async fn two_streams_that_share_their_files_are_pulled_at_once(server: TestServer) {
+    let mirror = Mirror::start(&server, true).await;
+    fs::copy(mirror.dir.path().join("stable.json"), mirror.dir.path().join("next.json")).unwrap();
+    let next = json!({"family": "fedora-coreos", "stream": "next", "mirror": mirror.url});
+    server.put("/v1/images/next", next).await.ok();
+    server.post("/v1/images/next/pull", json!({})).await.ok();
+    assert_eq!(pull(&server).await["pull"]["state"], "done");
+    assert_eq!(mirror.requests_for("rootfs").len(), 2);
 }
 
 async fn a_corrupt_download_is_named_and_not_kept(server: TestServer) {

@@ -17,6 +17,7 @@ on_both_databases! {
     a_successor_observes_a_power_cycle_and_does_not_repeat_it,
     a_wrong_password_is_named_and_fails_the_build,
     editing_the_inventory_never_touches_the_power,
+    a_host_made_protected_while_its_image_is_awaited_keeps_its_power,
     a_bmc_that_is_another_machines_is_not_switched,
 }
 
@@ -167,6 +168,21 @@ async fn editing_the_inventory_never_touches_the_power(server: TestServer) {
     server.delete("/v1/hosts/renamed").await.ok();
     assert!(!node.boots_the_installer(&server).await);
     assert_eq!(sim.actions(), before);
+}
+
+async fn a_host_made_protected_while_its_image_is_awaited_keeps_its_power(server: TestServer) {
+    let sim = machine(&server, Power::On).await;
+    let url = format!("ipmi://{}", sim.address).parse().unwrap();
+    // While the BMC is someone else's, the build gets no further than its image.
+    let protect = async {
+        server.post("/v1/hosts/n1/provision", json!({})).await.ok();
+        let mut host = server.host("n1").await;
+        host["protected"] = true.into();
+        Ok(server.put("/v1/hosts/n1", host).await.ok())
+    };
+    server.app().bmcs.in_turn(&server.app().store, url, protect).await.unwrap();
+    assert_says(&server.settled("n1").await["build"]["failure"]["cause"], &["protected"]);
+    assert!(sim.actions().is_empty());
 }
 
 async fn a_bmc_that_is_another_machines_is_not_switched(server: TestServer) {

@@ -4,7 +4,11 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use lariat_model::{HostName, api::PowerAction, inventory::Kind};
+use lariat_model::{
+    HostName,
+    api::{PowerAction, ProvisionRequest},
+    inventory::Kind,
+};
 use lariat_server::{
     inventory::{self, Edit},
     power, provision,
@@ -21,13 +25,20 @@ use crate::{
 pub(crate) struct Provision {
     #[serde(default)]
     erase: bool,
+    target: Option<String>,
 }
 
 pub(crate) async fn provision(
     Named(name): Named<HostName>,
-    Posted(visitor, Provision { erase }): Posted<Provision>,
+    Posted(visitor, Provision { erase, target }): Posted<Provision>,
 ) -> Response {
-    let reply = provision::start(&visitor.app, visitor.operator(), &name, erase).await;
+    let reply = provision::start(
+        &visitor.app,
+        visitor.operator(),
+        &name,
+        ProvisionRequest { erase, target },
+    )
+    .await;
     visitor.report(&path(&name), reply.map(|reply| reply.message))
 }
 
@@ -36,10 +47,8 @@ pub(crate) async fn cancel(
     Posted(visitor, NoFields {}): Posted<NoFields>,
 ) -> Response {
     let build = provision::cancel(&visitor.app, visitor.operator(), &name).await;
-    let message = build.map(|build| match build.writer {
-        None => format!("Cancelled the build of {name}. Nothing was written."),
-        Some(_) => format!("Cancelled the build of {name}, which had begun to write its disk."),
-    });
+    let message =
+        build.map(|build| format!("Cancelled the build of {name}: {}.", build.after_cancelling()));
     visitor.report(&path(&name), message)
 }
 

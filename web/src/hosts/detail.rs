@@ -137,15 +137,6 @@ impl<'a> Detail<'a> {
             && !(is_known && self.host.status.power_seen.is_some_and(is_fresh))
     }
 
-    /// The disk that a build would write.
-    fn target_disk(&self) -> String {
-        match (&self.host.status.effective.disk, &self.host.status.recorded_disk) {
-            (Some(selector), _) => format!("the disk with {selector}"),
-            (None, Some(disk)) => format!("{disk}, as last time"),
-            (None, None) => "its only eligible disk".into(),
-        }
-    }
-
     fn raw_facts(&self) -> String {
         let mut json = serde_json::to_string_pretty(&self.facts.facts).unwrap_or_default();
         if json.len() > LONGEST_RAW_FACTS {

@@ -11,7 +11,7 @@ use lariat_server::inventory;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-/// Exactly what was typed, so that a refused form comes back as it was sent.
+/// Exactly what was typed, so that a refused form comes back as it was sent, but for the password.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct HostForm {
