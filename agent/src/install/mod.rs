@@ -156,13 +156,13 @@ async fn finish(client: &Client, written: &Written) -> Report {
             return failure.report(&format!("{} is written but not to be trusted", written.disk));
         }
     };
-    client.note(&format!("read the first-boot config back from {}", written.disk)).await;
+    client.note(&format!("Read the first-boot config back from {}", written.disk)).await;
 
     if machine::firmware(Path::new("/")) == Firmware::Uefi {
         // Not a failure: most firmware finds the disk's fallback loader by itself.
         let note = match efi::boot_next_from(&written.disk.device, &partitions).await {
-            Ok(entry) => format!("the next boot is from UEFI entry {entry}"),
-            Err(error) => format!("the UEFI boot entry is not fully set up: {error:#}"),
+            Ok(entry) => format!("The next boot is from UEFI entry {entry}"),
+            Err(error) => format!("The UEFI boot entry is not fully set up: {error:#}"),
         };
         client.note(&note).await;
     }
