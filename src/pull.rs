@@ -14,22 +14,22 @@ use crate::{client::Client, output::Output};
 
 pub(crate) async fn run(client: &Client, out: Output, name: &Name) -> Result<()> {
     client.call(Method::POST, &format!("images/{name}/pull")).await?;
-    let style =
-        "{msg:9} [{wide_bar}] {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}";
+    let style = "{msg:9} [{wide_bar}] {decimal_bytes} of {decimal_total_bytes}";
     let bar = ProgressBar::no_length()
         .with_style(ProgressStyle::with_template(style)?.progress_chars("=> "));
     let status = loop {
         let status: ImageStatus = client.get(&format!("images/{name}")).await?;
         let Some(Pull::Running { file, done, total }) = status.pull else { break status };
+        // A bar of length zero is drawn as full.
+        total.map_or_else(|| bar.unset_length(), |total| bar.set_length(total.0));
         if bar.message() != file {
-            bar.reset();
             // A log or a pipe gets a line a file in place of the bar.
             if bar.is_hidden() {
                 eprintln!("pulling the {file}");
             }
+            bar.reset();
             bar.set_message(file);
         }
-        bar.set_length(total.unwrap_or(done).0);
         bar.set_position(done.0);
         tokio::time::sleep(Duration::from_millis(200)).await;
     };
