@@ -141,6 +141,8 @@ scene("the page outlives a restart of the server", async ({ server, page }) => {
   await server.addHost("node01");
   await page.goto("/hosts/node01");
   const navigations = navigationsOf(page);
+  // Chromium fetches the tab's icon after the page has loaded, and would complain of losing it.
+  await page.waitForResponse(/\/fragments\//);
   await server.kill();
   await shows(page, "#connection", "does not answer");
   await server.run();
