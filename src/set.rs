@@ -30,7 +30,7 @@ pub(crate) async fn run(
         }
         None => ((header::IF_NONE_MATCH, header::HeaderValue::from_static("*")), Map::new()),
     };
-    current.retain(|key, _| key != "name" && !api::read_only_fields(kind).contains(&key.as_str()));
+    api::keep_declared(kind, &mut current);
     let yaml = with_keys(current, keys)?;
 
     let here = Path::new("");

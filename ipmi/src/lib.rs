@@ -47,3 +47,13 @@ pub use handshake::Login;
 pub use session::Session;
 pub use suite::CipherSuite;
 pub use timing::Timing;
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(623),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

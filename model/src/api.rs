@@ -46,8 +46,12 @@ pub type ImageView = View<Name, Image, ImageStatus>;
 pub type GroupView = View<Name, Group, GroupStatus>;
 pub type HostView = View<HostName, Host, HostStatus>;
 
-/// The fields of a status, which PUT ignores.
-pub fn read_only_fields(kind: Kind) -> &'static [&'static str] {
+/// Leaves of a [`View`]'s fields only the declared keys, which are all that PUT takes.
+pub fn keep_declared(kind: Kind, fields: &mut Map<String, Value>) {
+    fields.retain(|key, _| key != "name" && !status_fields(kind).contains(&key.as_str()));
+}
+
+fn status_fields(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::Subnet => &["used", "capacity", "reserved"],
         Kind::Image => &["release", "pull"],
@@ -162,9 +166,7 @@ impl HostView {
             Some("is already building: wait, or cancel that build")
         } else if self.status.effective.image.is_none() {
             Some("has no image: set `image` on the host or on its group")
-        } else if (self.declared.bmc.as_ref())
-            .is_some_and(|bmc| bmc.username.is_none() || bmc.password.is_none())
-        {
+        } else if self.declared.bmc.as_ref().is_some_and(|bmc| !bmc.has_login()) {
             Some("has no login for its BMC: add `bmc.username` and `bmc.password` to the host")
         } else if self.status.needs_erase && !erase {
             Some("has been installed before: give --erase to overwrite its disk")

@@ -9,8 +9,6 @@ use serde::{
     ser::SerializeMap,
 };
 
-const MASK: &str = "********";
-
 /// Only [`Secret::Plain`] serialises to the secret itself, and the server keeps none of those.
 #[derive(Debug, Clone)]
 pub enum Secret {
@@ -24,8 +22,11 @@ pub enum Secret {
 }
 
 impl Secret {
+    /// What is shown in place of any secret.
+    pub const MASK: &str = "********";
+
     pub fn new(text: &str) -> Self {
-        if text == MASK { Self::Masked } else { Self::Plain(text.into()) }
+        if text == Self::MASK { Self::Masked } else { Self::Plain(text.into()) }
     }
 }
 
@@ -45,7 +46,7 @@ impl Serialize for Secret {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (key, value) = match self {
             Self::Plain(secret) => return serializer.serialize_str(secret.expose_secret()),
-            Self::Masked => return serializer.serialize_str(MASK),
+            Self::Masked => return serializer.serialize_str(Self::MASK),
             Self::Env(name) => ("env", name.into()),
             Self::File(path) => ("file", path.to_string_lossy()),
         };

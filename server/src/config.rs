@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use lariat_model::{
-    Digest, HostName, Mac,
+    Digest, HostName, Mac, Secret,
     agent::{self, Stage},
     api::Rendering,
     inventory::{Effective, KernelArg, Purpose, Subnet},
@@ -19,8 +19,6 @@ use crate::{
     store::{Catalog, HostRow},
     templates,
 };
-
-const MASK: &str = "********";
 
 /// One host, as it boots from one of its NICs.
 pub(crate) struct Renderer<'a> {
@@ -79,7 +77,7 @@ impl<'a> Renderer<'a> {
     pub(crate) fn rehearse(&self) -> Result<()> {
         self.disk_script()?;
         self.install_script()?;
-        self.live_config(None, MASK)?;
+        self.live_config(None, Secret::MASK)?;
         self.first_boot_config().map(drop)
     }
 
@@ -212,9 +210,8 @@ pub(crate) async fn render(
     let config = match what {
         Rendering::Ipxe if !would_install => return renderer.disk_script(),
         Rendering::Ipxe | Rendering::Install => return renderer.install_script(),
-        Rendering::Live => {
-            renderer.live_config(host.open_build().and_then(|build| build.terms.agent), MASK)?
-        }
+        Rendering::Live => renderer
+            .live_config(host.open_build().and_then(|build| build.terms.agent), Secret::MASK)?,
         Rendering::Ignition => with_agent_files(renderer.first_boot_config()?),
     };
     Ok(format!("{config:#}\n"))
@@ -223,7 +220,7 @@ pub(crate) async fn render(
 /// Shows where the agent will put what only it has.
 fn with_agent_files(mut config: Value) -> Value {
     use agent::files::{CERTIFICATE, EXECUTABLE, KEY};
-    let source = templates::data_url(MASK);
+    let source = templates::data_url(Secret::MASK);
     if let Some(Value::Array(files)) = config.pointer_mut("/storage/files") {
         for (path, mode) in [(EXECUTABLE, 0o755), (KEY, 0o600), (CERTIFICATE, 0o644)] {
             files.retain(|file| file["path"] != path);

@@ -1,6 +1,5 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -36,11 +35,7 @@ fn a_sha1_proof_under_suite_17_blames_the_suite_and_not_the_password() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(623),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn garbage_of_any_length_never_logs_in(header in 0..=8usize, rest in vec(any::<u8>(), 0..80)) {

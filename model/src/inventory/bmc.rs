@@ -26,6 +26,12 @@ pub struct Bmc {
     pub mac: Option<Mac>,
 }
 
+impl Bmc {
+    pub fn has_login(&self) -> bool {
+        self.username.is_some() && self.password.is_some()
+    }
+}
+
 /// In YAML's braces, what follows a comma in a password is read as a key. So it is not quoted.
 pub(super) fn discreetly<'de, D: Deserializer<'de>>(
     deserializer: D,

@@ -141,8 +141,7 @@ async fn put<R: Resource>(
     Body(mut fields): Body<Map<String, Value>, LARGEST_ITEM>,
 ) -> Result<(StatusCode, Response)> {
     let id = fields.get("id").and_then(Value::as_i64);
-    fields
-        .retain(|key, _| key != "name" && !api::read_only_fields(R::KIND).contains(&key.as_str()));
+    api::keep_declared(R::KIND, &mut fields);
     let mut edit = Edit { only_if: precondition(R::KIND, &name, &headers), ..Edit::default() };
     // What GET gave for one host, PUT under another name, is that host renamed. A second host
     // that merely repeats its MACs is a clash.

@@ -37,12 +37,44 @@ pub(super) fn assign(
     deleted: Option<&HostRow>,
     problems: &mut Problems,
 ) -> Moves {
-    for draft in &mut *drafts {
-        draft.new.addresses = chosen(world, draft, &subnets_of(catalog, &draft.new), problems);
+    let subnets: Vec<Subnets<'_>> =
+        drafts.iter().map(|draft| subnets_of(catalog, &draft.new)).collect();
+    for (draft, subnets) in drafts.iter_mut().zip(&subnets) {
+        draft.new.addresses = chosen(world, draft, subnets, problems);
     }
     let mut moves = let_go(drafts, deleted);
+    let holders = claim(world, drafts, &mut moves, problems);
+    for Draft { new, .. } in &*drafts {
+        if let Some((bmc, other)) = foreign_bmc(world, catalog, &moves, &holders, new) {
+            let why = format!("`bmc.url` is {bmc}, the address of host {other}'s BMC");
+            problems.clash(Kind::Host, &new.name, why);
+        }
+    }
 
-    let mut holders: BTreeMap<IpAddr, &HostName> = BTreeMap::new();
+    let taken = (holders.keys().chain(world.reserved.keys()).chain(moves.reserved.keys()))
+        .chain(&world.own_addresses)
+        .copied()
+        .chain(drafts.iter().filter_map(|draft| given_bmc(&draft.new)));
+    let just_freed = moves.freed.iter().map(|&address| (address, jiff::Timestamp::MAX));
+    let mut allocator = Allocator::new(
+        taken.collect(),
+        world.freed.clone().into_iter().chain(just_freed).collect(),
+    );
+    for (Draft { new, .. }, subnets) in drafts.iter_mut().zip(&subnets) {
+        allocate(&mut allocator, new, subnets, problems);
+        settle_bmc(new, subnets, problems);
+    }
+    moves
+}
+
+/// Gives each chosen address to its host, unless it is another machine's, and says who holds what.
+fn claim<'a>(
+    world: &World,
+    drafts: &'a [Draft<'_>],
+    moves: &mut Moves,
+    problems: &mut Problems,
+) -> BTreeMap<IpAddr, &'a HostName> {
+    let mut holders = BTreeMap::new();
     // Those who already hold an address go first, so that the newcomer is the one to be told.
     let mut claims: Vec<_> = (drafts.iter())
         .flat_map(|draft| {
@@ -75,47 +107,34 @@ pub(super) fn assign(
         };
         problems.clash(Kind::Host, &new.name, why);
     }
+    holders
+}
 
-    // Whether or not the host is on that subnet: the power commands would reach another machine.
-    for Draft { new, .. } in &*drafts {
-        let Some(bmc) = new.spec.bmc.as_ref().and_then(|bmc| bmc.url).map(|url| url.0.ip()) else {
-            continue;
-        };
-        let is_for_bmcs =
-            |subnet: &Subnet| subnet.purpose == Purpose::Ipmi && subnet.cidr.contains(&bmc);
-        let former = world.reserved.get(&bmc).or(moves.reserved.get(&bmc));
-        let former =
-            former.filter(|former| !is_same_machine(former, new)).map(|former| &former.name);
-        if let Some(other) =
-            holders.get(&bmc).copied().filter(|&holder| *holder != new.name).or(former)
-            && !new.addresses.values().any(|&own| own == bmc)
-            && catalog.subnets.values().any(is_for_bmcs)
-        {
-            problems.clash(
-                Kind::Host,
-                &new.name,
-                format!("`bmc.url` is {bmc}, the address of host {other}'s BMC"),
-            );
-        }
+/// The address in `bmc.url` and whose it is, if it is another machine's in an IPMI subnet. The power
+/// commands would reach that machine, whether or not this host is on the subnet.
+fn foreign_bmc<'a>(
+    world: &'a World,
+    catalog: &Catalog,
+    moves: &'a Moves,
+    holders: &BTreeMap<IpAddr, &'a HostName>,
+    host: &Declared,
+) -> Option<(IpAddr, &'a HostName)> {
+    let bmc = given_bmc(host)?;
+    let is_for_bmcs =
+        |subnet: &Subnet| subnet.purpose == Purpose::Ipmi && subnet.cidr.contains(&bmc);
+    if host.addresses.values().any(|&own| own == bmc) || !catalog.subnets.values().any(is_for_bmcs)
+    {
+        return None;
     }
+    let former = world.reserved.get(&bmc).or(moves.reserved.get(&bmc));
+    let former = former.filter(|former| !is_same_machine(former, host)).map(|former| &former.name);
+    let holder = holders.get(&bmc).copied().filter(|&holder| *holder != host.name);
+    Some((bmc, holder.or(former)?))
+}
 
-    let bmcs =
-        drafts.iter().filter_map(|draft| draft.new.spec.bmc.as_ref()?.url).map(|url| url.0.ip());
-    let taken = (holders.keys().chain(world.reserved.keys()).chain(moves.reserved.keys()))
-        .chain(&world.own_addresses)
-        .copied()
-        .chain(bmcs);
-    let just_freed = moves.freed.iter().map(|&address| (address, jiff::Timestamp::MAX));
-    let mut allocator = Allocator::new(
-        taken.collect(),
-        world.freed.clone().into_iter().chain(just_freed).collect(),
-    );
-    for Draft { new, .. } in drafts {
-        let subnets = subnets_of(catalog, new);
-        allocate(&mut allocator, new, &subnets, problems);
-        settle_bmc(new, &subnets, problems);
-    }
-    moves
+/// The address in `bmc.url`.
+fn given_bmc(host: &Declared) -> Option<IpAddr> {
+    Some(host.spec.bmc.as_ref()?.url?.0.ip())
 }
 
 fn subnets_of<'a>(catalog: &'a Catalog, host: &Declared) -> Subnets<'a> {
@@ -147,7 +166,7 @@ fn chosen(
             format!("`pins` names {pinned}, which is not among its subnets"),
         );
     }
-    let bmc = spec.bmc.as_ref().and_then(|bmc| bmc.url).map(|url| url.0.ip());
+    let bmc = given_bmc(&draft.new);
 
     let mut addresses = BTreeMap::new();
     for &(name, subnet) in subnets {

@@ -1,10 +1,6 @@
 //! Works out all that an edit would do, or all that is wrong with it. No I/O.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt::Display,
-    net::IpAddr,
-};
+use std::{collections::BTreeMap, fmt::Display, net::IpAddr};
 
 use jiff::Timestamp;
 use lariat_model::{
@@ -39,7 +35,7 @@ pub(super) struct Plan {
     /// Only those that change.
     pub(super) hosts: Vec<HostWrite>,
     pub(super) addresses: addresses::Moves,
-    pub(super) installed_macs: BTreeSet<Mac>,
+    pub(super) installed_macs: Vec<Mac>,
 }
 
 pub(super) struct HostWrite {
@@ -121,7 +117,7 @@ pub(super) fn plan(
     checks::machines(&world.catalog, &catalog, &drafts, gone, &mut problems);
     problems.stop_if_any()?;
 
-    let mut installed_macs = BTreeSet::new();
+    let mut installed_macs = Vec::new();
     let mut hosts: Vec<HostWrite> = Vec::new();
     for mut draft in drafts {
         seal_password(&mut draft, vault);

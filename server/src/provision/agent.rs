@@ -56,7 +56,7 @@ pub(crate) async fn check_in(
     // Its build may have been cancelled or failed, but the machine runs.
     if stage == Stage::Production && !agent.host.ever_installed {
         let mut tx = app.store.write().await?;
-        tx.remember_installed(&agent.host.declared.spec.macs.iter().copied().collect()).await?;
+        tx.remember_installed(&agent.host.declared.spec.macs).await?;
         tx.commit().await?;
     }
     Ok(Orders {

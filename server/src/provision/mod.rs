@@ -8,8 +8,6 @@ pub(crate) mod boot;
 pub(crate) mod credentials;
 pub(crate) mod steps;
 
-use std::collections::BTreeSet;
-
 use lariat_model::{
     HostName,
     api::{ProvisionReply, ProvisionRequest},
@@ -145,7 +143,7 @@ async fn advance(
     let ending = match (build.progress.outcome, &build.progress.failure) {
         (outcome, _) if outcome == before.outcome => None,
         (Some(Outcome::Built), _) => {
-            tx.remember_installed(&BTreeSet::from_iter(host.declared.spec.macs.clone())).await?;
+            tx.remember_installed(&host.declared.spec.macs).await?;
             Some(Event::Built)
         }
         (Some(Outcome::Cancelled), _) => Some(Event::BuildCancelled),

@@ -1,9 +1,6 @@
 //! Hosts: what was declared, and what has been seen of the machine.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-};
+use std::{collections::BTreeMap, net::IpAddr};
 
 use jiff::Timestamp;
 use lariat_model::{
@@ -197,7 +194,7 @@ impl Tx {
         self.run("DELETE FROM hosts WHERE id = $1", args![id]).await.map(drop)
     }
 
-    pub(crate) async fn remember_installed(&mut self, macs: &BTreeSet<Mac>) -> Result<()> {
+    pub(crate) async fn remember_installed(&mut self, macs: &[Mac]) -> Result<()> {
         for mac in macs {
             let sql = "INSERT INTO installed_macs (mac) VALUES ($1) ON CONFLICT DO NOTHING";
             self.run(sql, args![text(mac)]).await?;

@@ -123,7 +123,7 @@ impl<'a> Detail<'a> {
     fn why_no_power(&self) -> Option<&'static str> {
         match &self.host.declared.bmc {
             None => Some("It has no BMC, so someone must press its power button."),
-            Some(bmc) if bmc.username.is_none() || bmc.password.is_none() => {
+            Some(bmc) if !bmc.has_login() => {
                 Some("Its BMC needs a username and a password. Edit the host to add them.")
             }
             Some(_) => None,
