@@ -1,5 +1,6 @@
 {## The installed system's Ignition config. The agent adds its executable, key and certificate. ##}
 {% from "macros.yaml" import file, text %}
+{% from "network.yaml" import networkmanager_files %}
 ignition:
   version: 3.3.0
 passwd:
@@ -10,8 +11,7 @@ storage:
     - {{ file("/etc/lariat/agent.json", agent.config, 384) }}
     - {{ file("/etc/lariat/ca.pem", server.ca) }}
     - {{ file("/etc/hostname", host.hostname ~ "\n") }}
-    - {{ file("/etc/NetworkManager/system-connections/lariat.nmconnection", text("static.nmconnection"), 384) }}
-    - {{ file("/etc/NetworkManager/conf.d/90-lariat.conf", text("networkmanager.conf")) }}
+{{ networkmanager_files("installed") }}
     {% if network.ntp %}
     - {{ file("/etc/chrony.conf", text("chrony.conf")) }}
     {% endif %}

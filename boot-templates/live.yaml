@@ -1,5 +1,6 @@
 {## The live system's Ignition config. It travels over plain HTTP: put no secret here. ##}
 {% from "macros.yaml" import file, text %}
+{% from "network.yaml" import networkmanager_files %}
 ignition:
   version: 3.3.0
 passwd:
@@ -16,8 +17,7 @@ storage:
     - {{ file("/etc/lariat/agent.json", agent.config, 384) }}
     - {{ file("/etc/lariat/ca.pem", server.ca) }}
     - {{ file("/etc/hostname", host.hostname ~ "\n") }}
-    - {{ file("/etc/NetworkManager/system-connections/lariat.nmconnection", text("live.nmconnection"), 384) }}
-    - {{ file("/etc/NetworkManager/conf.d/90-lariat.conf", text("networkmanager.conf")) }}
+{{ networkmanager_files("live") }}
     {## Old RAID and LVM must not assemble: the installer refuses a disk that is busy. ##}
     - {{ file("/etc/mdadm.conf", "AUTO -all\n") }}
     - {{ file("/etc/lvm/lvmlocal.conf", 'devices { global_filter = [ "r|.*|" ] }\n') }}

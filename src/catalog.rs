@@ -1,4 +1,4 @@
-//! `lariat subnet`, `lariat image` and `lariat group`.
+//! `lariat subnet` and `lariat group`, and the commands that all kinds share.
 
 use std::net::IpAddr;
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use lariat_model::{
     Name,
-    api::{GroupView, ImageView, Pull, SubnetView},
+    api::{GroupView, SubnetView},
     inventory::{Dhcp, Kind},
     text,
 };
@@ -15,8 +15,9 @@ use serde_json::Value;
 
 use crate::{
     client::Client,
+    image,
     output::{Output, or_dash},
-    pull, set,
+    set,
 };
 
 #[derive(Subcommand)]
@@ -51,14 +52,6 @@ pub(crate) enum SubnetCommand {
     Release { address: IpAddr },
 }
 
-#[derive(Subcommand)]
-pub(crate) enum ImageCommand {
-    #[command(flatten)]
-    Common(Command),
-    /// Mirror the present release of an image's stream
-    Pull { name: Name },
-}
-
 pub(crate) async fn subnet(client: &Client, out: Output, command: SubnetCommand) -> Result<()> {
     match command {
         SubnetCommand::Common(command) => run(client, out, Kind::Subnet, command).await,
@@ -66,13 +59,6 @@ pub(crate) async fn subnet(client: &Client, out: Output, command: SubnetCommand)
             client.call(Method::DELETE, &format!("reserved-addresses/{address}")).await?;
             out.done(format!("released {address}"))
         }
-    }
-}
-
-pub(crate) async fn image(client: &Client, out: Output, command: ImageCommand) -> Result<()> {
-    match command {
-        ImageCommand::Common(command) => run(client, out, Kind::Image, command).await,
-        ImageCommand::Pull { name } => pull::run(client, out, &name).await,
     }
 }
 
@@ -102,7 +88,7 @@ fn list(out: Output, kind: Kind, items: &[Value]) -> Result<()> {
         Kind::Subnet => {
             out.table(items, ["NAME", "CIDR", "PURPOSE", "DHCP", "USED", "RESERVED"], subnet_row)
         }
-        Kind::Image => out.table(items, ["NAME", "FAMILY", "SOURCE", "RELEASE"], image_row),
+        Kind::Image => image::table(out, items),
         _ => out.table(items, ["NAME", "IMAGE", "SUBNETS", "HOSTS"], |group: GroupView| {
             let (image, subnets) = (group.declared.image, group.declared.subnets.map(text::list));
             [
@@ -131,17 +117,4 @@ fn subnet_row(SubnetView { name, declared, status }: SubnetView) -> [String; 6] 
         used,
         reserved,
     ]
-}
-
-fn image_row(ImageView { name, declared, status }: ImageView) -> [String; 4] {
-    let source = declared.stream.map_or("local files".into(), |stream| format!("stream {stream}"));
-    let release = status
-        .release
-        .map_or("missing".into(), |release| release.version.unwrap_or("ready".into()));
-    let release = match status.pull {
-        Some(Pull::Running { file, .. }) => format!("{release}; pulling the {file}"),
-        Some(Pull::Failed { .. }) => format!("{release}; the last pull failed"),
-        Some(Pull::Done) | None => release,
-    };
-    [name.to_string(), declared.family.to_string(), source, release]
 }

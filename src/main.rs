@@ -4,10 +4,10 @@ mod apply;
 mod catalog;
 mod client;
 mod host;
+mod image;
 mod inventory_file;
 mod output;
 mod provision;
-mod pull;
 mod serve;
 mod set;
 
@@ -54,7 +54,7 @@ enum Command {
     Subnet(catalog::SubnetCommand),
     /// The live systems that install an OS
     #[command(subcommand)]
-    Image(catalog::ImageCommand),
+    Image(image::Command),
     /// The keys that hosts share
     #[command(subcommand)]
     Group(catalog::Command),
@@ -99,7 +99,7 @@ async fn run(Cli { data_dir, json, command }: Cli) -> Result<()> {
         Command::Apply { file } => apply::run(&client()?, out, &file).await,
         Command::Host(command) => host::run(&client()?, out, command).await,
         Command::Subnet(command) => catalog::subnet(&client()?, out, command).await,
-        Command::Image(command) => catalog::image(&client()?, out, command).await,
+        Command::Image(command) => image::run(&client()?, out, command).await,
         Command::Group(command) => catalog::run(&client()?, out, Kind::Group, command).await,
         Command::SignIn => {
             let client = client()?;

@@ -41,6 +41,10 @@ pub(crate) struct Flags {
     #[arg(long, env = "LARIAT_ADVERTISE", value_name = "ADDR", value_delimiter = ',')]
     #[serde(deserialize_with = "one_or_many")]
     advertise: Vec<IpAddr>,
+    /// A DNS server to ask for names that are not Lariat's; may be repeated [default: ask none]
+    #[arg(long, env = "LARIAT_DNS_FORWARD", value_name = "ADDR", value_delimiter = ',')]
+    #[serde(alias = "dns-forward", deserialize_with = "one_or_many")]
+    dns_forward: Vec<IpAddr>,
 }
 
 pub(crate) async fn run(flags: Flags, data_dir: Option<PathBuf>) -> Result<()> {
@@ -86,6 +90,7 @@ fn config(flags: Flags, data_dir: Option<PathBuf>) -> Result<Config> {
         https: flags.https.or(file.https).unwrap_or(everywhere(8443)),
         database_url: flags.database_url.or(file.database_url).map(Into::into),
         advertise: either(flags.advertise, file.advertise),
+        dns_forward: either(flags.dns_forward, file.dns_forward),
     })
 }
 

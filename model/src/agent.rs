@@ -20,6 +20,8 @@ use crate::{
 pub mod files {
     /// SELinux lets systemd run what is here, and not what is in `/opt`.
     pub const EXECUTABLE: &str = "/usr/local/bin/lariat";
+    /// Flatcar's `/usr` is read-only, `/usr/local` too.
+    pub const FLATCAR_EXECUTABLE: &str = "/opt/bin/lariat";
     /// A [`super::Config`].
     pub const CONFIG: &str = "/etc/lariat/agent.json";
     pub const CA: &str = "/etc/lariat/ca.pem";
@@ -138,6 +140,23 @@ pub struct Install {
     /// The first-boot config. The agent puts in its executable, key and certificate, in place of
     /// any entries with those paths.
     pub ignition: serde_json::Value,
+    #[serde(default)]
+    pub installer: Installer,
+}
+
+/// The vendor's program that writes the disk.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "program", rename_all = "kebab-case")]
+pub enum Installer {
+    #[default]
+    CoreosInstaller,
+    FlatcarInstall {
+        /// Has `VERSION/flatcar_production_image.bin.bz2` and its `.sig` under it.
+        base_url: String,
+        version: String,
+        /// `amd64-usr` or `arm64-usr`.
+        board: String,
+    },
 }
 
 /// A line for the host's timeline.

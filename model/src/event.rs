@@ -48,6 +48,7 @@ pub enum Event {
     BmcFailed { error: String },
 
     DhcpOffered { mac: Mac, address: Ipv4Addr, client: String, file: Option<String> },
+    DhcpProxied { mac: Mac, client: String, file: String },
     DhcpAcknowledged { mac: Mac, address: Ipv4Addr },
     DhcpRefused { mac: Mac, reason: String },
     DhcpDeclined { mac: Mac, address: Ipv4Addr },
@@ -71,6 +72,7 @@ impl Event {
                 | Self::PowerRead { .. }
                 | Self::BmcFailed { .. }
                 | Self::DhcpOffered { .. }
+                | Self::DhcpProxied { .. }
                 | Self::DhcpAcknowledged { .. }
                 | Self::DhcpRefused { .. }
                 | Self::DhcpDeclined { .. }
@@ -153,6 +155,9 @@ impl fmt::Display for Event {
             Self::DhcpOffered { mac, address, client, file } => {
                 write!(f, "DHCP offered {address} to {client} on {mac}")?;
                 file.as_ref().map_or(Ok(()), |file| write!(f, ", with {file}"))
+            }
+            Self::DhcpProxied { mac, client, file } => {
+                write!(f, "ProxyDHCP gave {file} to {client} on {mac}")
             }
             Self::DhcpAcknowledged { mac, address } => write!(f, "DHCP leased {address} to {mac}"),
             Self::DhcpRefused { mac, reason } => write!(f, "DHCP refused {mac}: {reason}"),

@@ -1,40 +1,31 @@
 //! What booting machines fetch over plain HTTP. Nothing here needs a token, or may hold a secret
 //! other than an attempt's.
 
-use std::path::PathBuf;
-
 use axum::{
     Extension, Router,
-    body::Body,
     extract::{Path, Request, State},
-    http::{HeaderValue, Method, StatusCode, header},
+    http::{Method, StatusCode, header},
     response::{IntoResponse, Response},
     routing::get,
 };
 use lariat_model::{Mac, event::Event};
-use tower::ServiceExt;
-use tower_http::services::{ServeDir, ServeFile};
 
 use crate::{
     App, Error, Peer, Result, config, directory,
-    http::Parsed,
+    http::{Parsed, files},
     loaders::Loader,
     provision::boot,
     timeline::{self, Actor},
 };
 
-/// Larger chunks are no faster, and cost that much for each of a rack's downloads.
-const CHUNK: usize = 64 << 10;
-
 pub(crate) fn routes(app: &App) -> Router {
-    let files = ServeDir::new(app.data_dir.join("files")).with_buf_chunk_size(CHUNK);
     Router::new()
         .route("/boot/ipxe", get(entry))
         .route("/boot/ipxe/{mac}", get(script))
         .route("/boot/ignition/{mac}", get(live_config))
         .route("/boot/files/{mac}/{name}", get(file))
         .route("/boot/loaders/{name}", get(loader))
-        .nest_service("/files", files.append_index_html_on_directories(false))
+        .nest_service("/files", files::folder(app.data_dir.join("files")))
         .with_state(app.clone())
 }
 
@@ -87,7 +78,7 @@ async fn file(
     request: Request,
 ) -> Result<Response> {
     match boot::file(&app, mac.parse()?, &name, request.method() == Method::GET).await {
-        Ok(path) => Ok(send(path, "application/octet-stream", request).await),
+        Ok(path) => Ok(files::blob(path, request).await),
         Err(error @ Error::NotFound(_)) => Err(error),
         Err(error) => Ok(unavailable(&error)),
     }
@@ -107,18 +98,9 @@ async fn loader(
         Error::NotFound("the loader is not installed".into())
     })?;
     if request.method() == Method::GET
-        && let Some(&host) = directory::current(&app).await.holders.get(&peer.address)
+        && let Some(holder) = directory::current(&app).await.holders.get(&peer.address)
     {
-        timeline::note(&app, Actor::Machine, host, Event::HttpRequested { file: name });
+        timeline::note(&app, Actor::Machine, holder.host, Event::HttpRequested { file: name });
     }
-    Ok(send(path, "application/efi", request).await)
-}
-
-/// With HEAD and ranges.
-async fn send(path: PathBuf, kind: &'static str, request: Request) -> Response {
-    let Ok(mut response) = ServeFile::new(path).with_buf_chunk_size(CHUNK).oneshot(request).await;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
-    // The same URL is another release's file in the next build.
-    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    response.map(Body::new)
+    Ok(files::file(path, "application/efi", request).await)
 }

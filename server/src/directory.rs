@@ -27,7 +27,16 @@ pub(crate) struct Directory {
     pub(crate) domain: Option<Domain>,
     pub(crate) subnets: Vec<(Name, Subnet)>,
     pub(crate) nics: HashMap<Mac, Nic>,
-    pub(crate) holders: HashMap<IpAddr, HostId>,
+    pub(crate) holders: HashMap<IpAddr, Holder>,
+    /// Each host's addresses, its BMC's among them.
+    pub(crate) addresses: HashMap<HostName, Vec<IpAddr>>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Holder {
+    pub(crate) host: HostId,
+    pub(crate) name: HostName,
+    pub(crate) is_bmc: bool,
 }
 
 /// A host's NIC, or its BMC's.
@@ -43,7 +52,8 @@ pub(crate) struct Nic {
 
 impl Directory {
     pub(crate) fn new(catalog: Catalog, hosts: &[HostRow]) -> Self {
-        let (mut nics, mut holders) = (HashMap::new(), HashMap::new());
+        let (mut nics, mut holders, mut addresses) =
+            (HashMap::new(), HashMap::new(), HashMap::new());
         for host in hosts {
             let declared = &host.declared;
             let skips_ipxe = host.open_build().is_none() && skips_ipxe_when_idle(&catalog, host);
@@ -67,10 +77,15 @@ impl Directory {
             nics.extend(
                 declared.spec.bmc.as_ref().and_then(|bmc| bmc.mac).map(|mac| (mac, nic(true))),
             );
-            holders.extend(declared.addresses.values().map(|&address| (address, host.id)));
+            holders.extend(declared.addresses.iter().map(|(subnet, &address)| {
+                let is_bmc =
+                    catalog.subnets.get(subnet).is_some_and(|it| it.purpose == Purpose::Ipmi);
+                (address, Holder { host: host.id, name: declared.name.clone(), is_bmc })
+            }));
+            addresses.insert(declared.name.clone(), declared.addresses.values().copied().collect());
         }
         let subnets = catalog.subnets.into_iter().collect();
-        Self { revision: None, domain: catalog.domain, subnets, nics, holders }
+        Self { revision: None, domain: catalog.domain, subnets, nics, holders, addresses }
     }
 }
 

@@ -5,6 +5,7 @@
 
 // The process.
 mod data_dir;
+pub mod doctor;
 mod serve;
 mod sockets;
 mod worker;
@@ -13,6 +14,7 @@ mod worker;
 mod api;
 mod boot;
 mod dhcp;
+mod dns;
 mod foreman;
 mod http;
 mod tftp;
@@ -25,6 +27,8 @@ pub mod power;
 pub mod inventory;
 
 mod config;
+
+pub mod leases;
 
 mod directory;
 pub mod facts;

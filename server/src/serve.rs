@@ -13,8 +13,8 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::task::JoinSet;
 
 use crate::{
-    App, blobs::Blobs, data_dir::DataDir, dhcp, http, pki, sockets::Sockets, store, store::Store,
-    tftp, vault, worker,
+    App, blobs::Blobs, data_dir::DataDir, dhcp, dns, http, pki, sockets::Sockets, store,
+    store::Store, tftp, vault, worker,
 };
 
 #[derive(Debug, Clone)]
@@ -26,6 +26,7 @@ pub struct Config {
     /// None for SQLite in the data folder.
     pub database_url: Option<SecretString>,
     pub advertise: Vec<IpAddr>,
+    pub dns_forward: Vec<IpAddr>,
 }
 
 /// Why the server cannot start or go on, and what to do about it.
@@ -83,6 +84,10 @@ impl Server {
         }
         for socket in sockets.tftp {
             tasks.spawn(tftp::serve(app.clone(), socket));
+        }
+        if !sockets.dns.is_empty() {
+            let upstreams = config.dns_forward.iter().map(|&address| (address, dns::PORT).into());
+            tasks.spawn(dns::serve(app.clone(), sockets.dns, upstreams.collect()));
         }
 
         // The command line finds a local server by this file.

@@ -9,7 +9,7 @@ use std::{
 use lariat_model::text;
 use tokio::net::{TcpListener, TcpSocket, UdpSocket};
 
-use crate::{Config, StartError, dhcp, site::Site};
+use crate::{Config, StartError, dhcp, dns, site::Site};
 
 pub(crate) struct Sockets {
     pub(crate) http: TcpListener,
@@ -18,6 +18,8 @@ pub(crate) struct Sockets {
     pub(crate) dhcp: Vec<(UdpSocket, Vec<Ipv4Addr>)>,
     /// One an address.
     pub(crate) tftp: Vec<std::net::UdpSocket>,
+    /// One pair an address.
+    pub(crate) dns: Vec<(UdpSocket, TcpListener)>,
     pub(crate) site: Site,
 }
 
@@ -45,6 +47,8 @@ impl Sockets {
             own.extend(link.iter().copied().map(IpAddr::V4));
             dhcp.push((socket, link));
         }
+        let dns = own.iter().filter_map(|&address| dns::bind((address, dns::PORT).into()).ok());
+        let dns = dns.collect();
         let ((http, http_port), (https, https_port)) =
             (listen("http", config.http)?, listen("https", config.https)?);
 
@@ -64,7 +68,7 @@ impl Sockets {
             )));
         }
         let site = Site { advertised, has_interfaces: !dhcp.is_empty(), http_port, https_port };
-        Ok(Self { http, https, dhcp, tftp, site })
+        Ok(Self { http, https, dhcp, tftp, dns, site })
     }
 }
 

@@ -24,7 +24,7 @@ pub use lab::{Lab, scenario};
 pub use machine::{BootDevice, Firmware, Machine, MachineSpec};
 pub use namespace::Namespace;
 pub use network::Network;
-pub use process::{Run, with_deadline};
+pub use process::{Daemon, Run, with_deadline};
 pub use server::Server;
 pub use wait::{GUEST_DEADLINE, wait_for};
 

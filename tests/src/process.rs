@@ -33,22 +33,22 @@ pub fn with_deadline(deadline: Duration, program: impl AsRef<OsStr>) -> Command 
 }
 
 /// A program that runs in the background until it is dropped.
-pub(crate) struct Daemon(Child);
+pub struct Daemon(Child);
 
 impl Daemon {
     /// Starts it, with its output appended to `log`.
-    pub(crate) fn start(command: &mut Command, log: &Path) -> Result<Self> {
+    pub fn start(command: &mut Command, log: &Path) -> Result<Self> {
         let log = File::options().create(true).append(true).open(log)?;
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         command.spawn().map(Self).with_context(|| format!("starting {command:?}"))
     }
 
-    pub(crate) fn is_running(&mut self) -> bool {
+    pub fn is_running(&mut self) -> bool {
         matches!(self.0.try_wait(), Ok(None))
     }
 
     /// Sends SIGKILL, and waits until the program is gone.
-    pub(crate) fn kill(&mut self) {
+    pub fn kill(&mut self) {
         // Both fail only if it is gone already.
         let _ = self.0.kill();
         let _ = self.0.wait();

@@ -11,6 +11,11 @@ words! {
 }
 
 words! {
+    /// As `uname -m` prints it.
+    Architecture { X86_64 = "x86_64", Aarch64 = "aarch64" }
+}
+
+words! {
     /// How a machine with no open build gets from the network to its disk.
     LocalBoot {
         /// iPXE returns, and the firmware goes on to its next boot entry.

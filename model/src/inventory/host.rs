@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, net::IpAddr};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bmc, Console, DiskSelector, Firmware, KernelArg, LocalBoot, SshKey, bmc, is_default,
-    unsupported,
+    Architecture, Bmc, Console, DiskSelector, Firmware, KernelArg, LocalBoot, SshKey, bmc,
+    is_default, unsupported,
 };
 use crate::{Mac, Name};
 
@@ -35,6 +35,8 @@ macro_rules! with_group_keys {
             pub kernel_args: Option<Vec<KernelArg>>,
             #[serde(default, skip_serializing_if = "is_default")]
             pub firmware: Option<Firmware>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub architecture: Option<Architecture>,
             #[serde(default, skip_serializing_if = "is_default")]
             pub local_boot: Option<LocalBoot>,
             #[serde(default, skip_serializing_if = "is_default")]
@@ -81,6 +83,7 @@ pub struct Effective {
     pub console: Option<Console>,
     pub kernel_args: Vec<KernelArg>,
     pub firmware: Option<Firmware>,
+    pub architecture: Option<Architecture>,
     pub local_boot: Option<LocalBoot>,
     pub disk: Option<DiskSelector>,
     pub auto_updates: bool,
@@ -97,6 +100,7 @@ macro_rules! inherit {
             console: own_or(&$own.console, &$group.console),
             kernel_args: own_or(&$own.kernel_args, &$group.kernel_args).unwrap_or_default(),
             firmware: $own.firmware.or($group.firmware),
+            architecture: $own.architecture.or($group.architecture),
             local_boot: $own.local_boot.or($group.local_boot),
             disk: own_or(&$own.disk, &$group.disk),
             auto_updates: $own.auto_updates.or($group.auto_updates).unwrap_or(false),

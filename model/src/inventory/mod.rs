@@ -13,12 +13,12 @@ mod subnet;
 use std::collections::BTreeMap;
 
 pub use bmc::{Bmc, BmcUrl};
-pub use boot::{Console, Firmware, KernelArg, LocalBoot, SshKey};
+pub use boot::{Architecture, Console, Firmware, KernelArg, LocalBoot, SshKey};
 pub use disk::{Disk, DiskSelector};
 pub use host::{Effective, Group, Host, Params};
-pub use image::{Family, Image, ImageFiles, ImageSource};
+pub use image::*;
 use serde::{Deserialize, Deserializer, Serialize, de};
-pub use subnet::{AddressRange, Dhcp, Purpose, Subnet};
+pub use subnet::{AddressRange, Dhcp, Purpose, Route, Subnet};
 
 use crate::{Domain, HostName, Name, words};
 
@@ -129,7 +129,7 @@ mod unsupported {
         )+};
     }
 
-    keys!(roles, pool, discovery, wipe);
+    keys!(roles, discovery, wipe);
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -154,10 +154,8 @@ mod tests {
             (json!({"roles": {}}), "`roles`"),
             (json!({"groups": {"a": {"roles": ["motd"]}}}), "`roles`"),
             (json!({"groups": {"a": {"wipe": true}}}), "`wipe`"),
-            (subnet("pool", "10.0.0.9-10.0.0.19"), "`pool`"),
             (subnet("discovery", "true"), "`discovery`"),
-            (subnet("dhcp", "proxy"), "`proxy`"),
-            (json!({"images": {"a": {"family": "flatcar"}}}), "`flatcar`"),
+            (json!({"images": {"a": {"family": "windows"}}}), "`windows`"),
         ] {
             let refusal = refusal(inventory);
             assert!(refusal.contains(name) && refusal.contains("support"), "{refusal}");

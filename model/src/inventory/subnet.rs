@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{is_default, unsupported};
-use crate::{Invalid, serde_as_text, words};
+use crate::{Domain, Invalid, serde_as_text, words};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,8 +25,18 @@ pub struct Subnet {
     pub range: Option<AddressRange>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub dhcp: Option<Dhcp>,
-    #[serde(default, skip_serializing, deserialize_with = "unsupported::pool")]
-    pub pool: (),
+    /// Where machines that are no host get their leases.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pool: Option<AddressRange>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lease_seconds: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub routes: Vec<Route>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mtu: Option<u16>,
+    /// Domains in which to look short names up, after the inventory's own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub search: Vec<Domain>,
     #[serde(default, skip_serializing, deserialize_with = "unsupported::discovery")]
     pub discovery: (),
 }
@@ -41,12 +51,40 @@ words! {
 }
 
 words! {
-    Dhcp { Serve = "serve", Off = "off" }
+    Dhcp {
+        Serve = "serve",
+        /// Another server gives the addresses, and Lariat says only what to boot.
+        Proxy = "proxy",
+        Off = "off",
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    #[serde(deserialize_with = "network")]
+    pub to: IpNet,
+    pub via: IpAddr,
 }
 
 impl Subnet {
     pub fn serves_dhcp(&self) -> bool {
         self.dhcp == Some(Dhcp::Serve)
+    }
+
+    /// Whether Lariat tells the machines here what to boot, as their server or beside it.
+    pub fn answers_boots(&self) -> bool {
+        matches!(self.dhcp, Some(Dhcp::Serve | Dhcp::Proxy))
+    }
+
+    pub fn is_in_pool(&self, address: IpAddr) -> bool {
+        self.pool.is_some_and(|pool| pool.contains(address))
+    }
+
+    /// Addresses that the subnet's own keys say are some other machine's.
+    pub fn services(&self) -> impl Iterator<Item = IpAddr> {
+        let routers = self.routes.iter().map(|route| &route.via);
+        self.gateway.iter().chain(&self.dns).chain(&self.ntp).chain(routers).copied()
     }
 
     /// The addresses that a NIC may hold.
@@ -62,13 +100,9 @@ impl Subnet {
         AddressRange { first: whole.address(first + 1), last: whole.address(last - broadcast) }
     }
 
-    /// The addresses that may be allocated.
+    /// The addresses that may be allocated, but for those of the pool.
     pub fn allocatable(&self) -> AddressRange {
-        let usable = self.usable();
-        self.range.map_or(usable, |range| AddressRange {
-            first: range.first.max(usable.first),
-            last: range.last.min(usable.last),
-        })
+        self.range.map_or(self.usable(), |range| range.overlap(self.usable()))
     }
 }
 
@@ -93,6 +127,11 @@ pub struct AddressRange {
 impl AddressRange {
     pub fn contains(&self, address: IpAddr) -> bool {
         (self.first..=self.last).contains(&address)
+    }
+
+    /// Has a size of 0 if there is none.
+    pub fn overlap(self, other: Self) -> Self {
+        Self { first: self.first.max(other.first), last: self.last.min(other.last) }
     }
 
     /// An address of either family as a number to count with.

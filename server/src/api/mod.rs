@@ -1,6 +1,7 @@
 //! `/v1`, the API that the command line and scripts use.
 
 pub(crate) mod agent;
+mod dhcp;
 mod hosts;
 mod images;
 mod inventory;
@@ -24,6 +25,7 @@ pub(crate) fn routes() -> Router<App> {
     let v1 = Router::new()
         .merge(inventory::routes())
         .merge(hosts::routes())
+        .merge(dhcp::routes())
         .merge(images::routes())
         .route("/sign-in-links", post(sign_in_link))
         .fallback(async || Error::NotFound("there is no such route".into()))

@@ -1,5 +1,6 @@
 //! The two web ports, and what all routes on them share.
 
+pub(crate) mod files;
 mod listener;
 mod problem;
 

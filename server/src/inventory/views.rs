@@ -18,7 +18,6 @@ use crate::{
     App, Result,
     access::Operator,
     app::host_named,
-    ipam,
     store::{Catalog, HostRow},
     vault,
 };
@@ -42,11 +41,14 @@ pub async fn subnets(app: &App, _: &Operator) -> Result<Vec<SubnetView>> {
         let reserved = reserved.range(whole.clone());
         let used: BTreeSet<_> =
             held.range(whole).chain(reserved.clone().map(|(address, _)| address)).collect();
-        let skipped: BTreeSet<_> = (ipam::services(&subnet).chain(own.iter().copied()))
-            .filter(|address| range.contains(*address) && !used.contains(address))
+        let is_for_hosts = |address| range.contains(address) && !subnet.is_in_pool(address);
+        let skipped: BTreeSet<_> = (subnet.services().chain(own.iter().copied()))
+            .filter(|address| is_for_hosts(*address) && !used.contains(address))
             .collect();
-        let pinned_outside = used.iter().filter(|address| !range.contains(***address)).count();
-        let capacity = range.size().saturating_add(pinned_outside as u128) - skipped.len() as u128;
+        let pinned_outside = used.iter().filter(|address| !is_for_hosts(***address)).count();
+        let pooled = subnet.pool.map_or(0, |pool| pool.overlap(range).size());
+        let capacity =
+            (range.size() - pooled).saturating_add(pinned_outside as u128) - skipped.len() as u128;
         let status = SubnetStatus {
             used: used.len() as u64,
             capacity: capacity.min((1 << 53) - 1) as u64,

@@ -55,7 +55,8 @@ impl Allocator {
     fn is_free(&self, subnet: &Subnet, address: IpAddr) -> bool {
         subnet.allocatable().contains(address)
             && !self.taken.contains(&address)
-            && !services(subnet).any(|service| service == address)
+            && !subnet.is_in_pool(address)
+            && !subnet.services().any(|service| service == address)
     }
 
     /// Free, and not lately someone else's: ARP caches and firewall rules outlive a host.
@@ -99,11 +100,6 @@ impl Allocator {
         };
         numbered.or_else(unnumbered).or_else(longest_freed)
     }
-}
-
-/// Addresses that the subnet's own keys say are some other machine's.
-pub(crate) fn services(subnet: &Subnet) -> impl Iterator<Item = IpAddr> {
-    subnet.gateway.iter().chain(&subnet.dns).chain(&subnet.ntp).copied()
 }
 
 /// Host 69 is `.69` in IPv4 and `::69` in IPv6, where its decimal digits are read as hex.

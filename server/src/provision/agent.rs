@@ -98,6 +98,7 @@ async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Order> {
                 console: effective.console,
                 kernel_args: renderer.kernel_args(),
                 ignition: renderer.first_boot_config()?,
+                installer: Default::default(),
             }))
         }
         Err(Refusal::Closed(Outcome::Built)) if credential.on_disk => Order::Reboot,

@@ -111,7 +111,7 @@ fn terms(
 fn is_served_by_dhcp(app: &App, catalog: &Catalog, host: &HostRow) -> bool {
     let mut subnets = host.declared.addresses.keys().filter_map(|name| catalog.subnets.get(name));
     app.site.has_interfaces
-        && subnets.any(|subnet| subnet.serves_dhcp() && subnet.purpose != Purpose::Ipmi)
+        && subnets.any(|subnet| subnet.answers_boots() && subnet.purpose != Purpose::Ipmi)
 }
 
 /// Closes the grant. A live system that has written nothing then reboots; one that is writing

@@ -137,6 +137,7 @@ impl TestServer {
             https: any_port,
             database_url,
             advertise: vec![],
+            dns_forward: vec![],
         };
         let http =
             reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);

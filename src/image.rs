@@ -1,4 +1,4 @@
-//! `lariat image pull`. The server does the work, and goes on if this command is ended.
+//! `lariat image`.
 
 use std::time::Duration;
 
@@ -6,13 +6,46 @@ use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use lariat_model::{
     Name,
-    api::{ImageStatus, Pull},
+    api::{ImageStatus, ImageView, Pull},
+    inventory::Kind,
 };
 use reqwest::Method;
 
-use crate::{client::Client, output::Output};
+use crate::{catalog, client::Client, output::Output};
 
-pub(crate) async fn run(client: &Client, out: Output, name: &Name) -> Result<()> {
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    #[command(flatten)]
+    Common(catalog::Command),
+    /// Mirror the present release of an image's stream
+    Pull { name: Name },
+}
+
+pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Result<()> {
+    match command {
+        Command::Common(command) => catalog::run(client, out, Kind::Image, command).await,
+        Command::Pull { name } => pull(client, out, &name).await,
+    }
+}
+
+pub(crate) fn table(out: Output, items: &[serde_json::Value]) -> Result<()> {
+    out.table(items, ["NAME", "FAMILY", "SOURCE", "RELEASE"], image_row)
+}
+
+fn image_row(ImageView { name, declared, status }: ImageView) -> [String; 4] {
+    let source = declared.stream.map_or("local files".into(), |stream| format!("stream {stream}"));
+    let release = status
+        .release
+        .map_or("missing".into(), |release| release.version.unwrap_or("ready".into()));
+    let release = match status.pull {
+        Some(Pull::Running { file, .. }) => format!("{release}; pulling the {file}"),
+        Some(Pull::Failed { .. }) => format!("{release}; the last pull failed"),
+        Some(Pull::Done) | None => release,
+    };
+    [name.to_string(), declared.family.to_string(), source, release]
+}
+
+async fn pull(client: &Client, out: Output, name: &Name) -> Result<()> {
     client.call(Method::POST, &format!("images/{name}/pull")).await?;
     let style = "{msg:9} [{wide_bar}] {decimal_bytes} of {decimal_total_bytes}";
     let bar = ProgressBar::no_length()

@@ -1,13 +1,13 @@
 //! What may not be declared: alone, together, or about a machine in its present state.
 
+mod image;
+mod subnet;
+
 use std::collections::{BTreeSet, HashMap};
 
 use lariat_model::{
     Digest, Name, Secret,
-    inventory::{
-        Bmc, Effective, Group, Host, Image, ImageSource, Inventory, KernelArg, Kind, Purpose,
-        Subnet,
-    },
+    inventory::{Bmc, Effective, Group, Host, Inventory, KernelArg, Kind, Purpose, Subnet},
 };
 use secrecy::ExposeSecret;
 
@@ -17,8 +17,6 @@ use crate::store::{Catalog, HostRow};
 const MOST_MACS: usize = 32;
 const MOST_SUBNETS: usize = 16;
 const MOST_SSH_KEYS: usize = 256;
-/// More would not fit a DHCP reply.
-const MOST_SERVERS: usize = 8;
 const LARGEST_PARAMS: usize = 64 << 10;
 /// For an image's and for a host's. With Lariat's own they fit the kernel's 2,048.
 const LONGEST_KERNEL_ARGS: usize = 700;
@@ -49,10 +47,10 @@ pub(super) fn each_alone(
     problems: &mut Problems,
 ) {
     for (name, spec) in &declared.subnets {
-        subnet(spec).report(problems, Kind::Subnet, name);
+        subnet::faults(spec).report(problems, Kind::Subnet, name);
     }
     for (name, spec) in &declared.images {
-        image(spec, &has_blob).report(problems, Kind::Image, name);
+        image::faults(spec, &has_blob).report(problems, Kind::Image, name);
     }
     for (name, spec) in &declared.groups {
         group_keys(&spec.alone()).report(problems, Kind::Group, name);
@@ -60,45 +58,6 @@ pub(super) fn each_alone(
     for (name, spec) in &declared.hosts {
         host(spec).report(problems, Kind::Host, name);
     }
-}
-
-fn subnet(subnet: &Subnet) -> Faults {
-    let (cidr, mut faults) = (subnet.cidr, Faults::default());
-    let is_unicast = !cidr.network().is_multicast() && !cidr.network().is_unspecified();
-    faults.unless(is_unicast, format!("{cidr} is not a network that hosts can be on"));
-    if let Some(gateway) = subnet.gateway {
-        let link_local = matches!(gateway, std::net::IpAddr::V6(v6) if v6.is_unicast_link_local());
-        let fits = subnet.usable().contains(gateway) || (link_local && cidr.network().is_ipv6());
-        faults.unless(fits, format!("the gateway {gateway} is not a usable address of {cidr}"));
-    }
-    if let Some(range) = subnet.range {
-        let fits = cidr.contains(&range.first) && cidr.contains(&range.last);
-        faults.unless(fits, format!("the range {range} is not inside {cidr}"));
-    }
-    let dhcp_fits = !subnet.serves_dhcp() || cidr.network().is_ipv4();
-    faults
-        .unless(dhcp_fits, "`dhcp: serve` is for IPv4; nodes get their IPv6 addresses statically");
-    faults.at_most("dns", subnet.dns.len(), MOST_SERVERS, "servers");
-    faults.at_most("ntp", subnet.ntp.len(), MOST_SERVERS, "servers");
-    faults
-}
-
-fn image(image: &Image, has_blob: impl Fn(Digest) -> bool) -> Faults {
-    let mut faults = Faults::default();
-    kernel_args(&image.kernel_args, &mut faults);
-    match image.source() {
-        Err(fault) => faults.0.push(fault),
-        Ok(ImageSource::Stream(_)) => {}
-        Ok(ImageSource::Files(files)) => {
-            for (key, digest) in files.named() {
-                faults.unless(
-                    has_blob(digest),
-                    format!("`{key}` has not been uploaded: PUT it to /v1/blobs/{digest}"),
-                );
-            }
-        }
-    }
-    faults
 }
 
 fn kernel_args(args: &[KernelArg], faults: &mut Faults) {

@@ -1,15 +1,18 @@
 //! Renders a host's boot scripts and Ignition configs. The template variables are made here, and
 //! users' templates depend on them: see docs/templates.md.
 
+mod network;
+
 use std::net::IpAddr;
 
 use lariat_model::{
     Digest, HostName, Mac, Secret,
     agent::{self, Stage},
     api::Rendering,
-    inventory::{Effective, KernelArg, Purpose, Subnet},
+    inventory::{Effective, KernelArg},
     lifecycle::Input,
 };
+use network::Network;
 use serde_json::{Value, json};
 
 use crate::{
@@ -96,30 +99,21 @@ impl<'a> Renderer<'a> {
     fn agent_config(&self, stage: Stage, token: Option<&str>) -> String {
         let config = agent::Config {
             stage,
-            servers: self.app.site.servers_for(self.boot_address()),
+            servers: self.app.site.servers_for(self.network().boot_address()),
             token: token.map(String::from),
             server_time: token.map(|_| self.app.now()),
         };
         format!("{}\n", json!(config))
     }
 
-    /// The node's own addresses, without its BMC's, in the order of its `subnets`.
-    fn node_addresses(&self) -> impl Iterator<Item = (&Subnet, IpAddr)> {
-        let addresses = self.effective.subnets.iter().filter_map(|name| {
-            Some((self.catalog.subnets.get(name)?, *self.host.declared.addresses.get(name)?))
-        });
-        addresses.filter(|(subnet, _)| subnet.purpose != Purpose::Ipmi)
-    }
-
-    fn boot_address(&self) -> Option<IpAddr> {
-        let ipv4 = self.node_addresses().filter(|(_, address)| address.is_ipv4());
-        ipv4.min_by_key(|(subnet, _)| (!subnet.serves_dhcp(), subnet.purpose))
-            .map(|(_, address)| address)
+    fn network(&self) -> Network<'_> {
+        let (catalog, host, effective) = (self.catalog, &self.host.declared, &self.effective);
+        Network { catalog, host, effective, boot_mac: self.mac }
     }
 
     fn url(&self, route: &str) -> String {
         let mac = self.mac.map(Mac::hyphenated).unwrap_or_default();
-        format!("{}/boot/{route}/{mac}", self.app.site.boot_url(self.boot_address()))
+        format!("{}/boot/{route}/{mac}", self.app.site.boot_url(self.network().boot_address()))
     }
 
     fn files_url(&self) -> String {
@@ -129,9 +123,8 @@ impl<'a> Renderer<'a> {
     fn context(&self, agent: Value) -> Value {
         let (declared, effective) = (&self.host.declared, &self.effective);
         let fqdn = declared.name.fqdn(self.catalog.domain.as_ref());
-        let ntp = distinct(self.node_addresses().flat_map(|(subnet, _)| &subnet.ntp));
         json!({
-            "server": server(self.app, self.boot_address()),
+            "server": server(self.app, self.network().boot_address()),
             "host": {
                 "name": declared.name,
                 "domain": self.catalog.domain,
@@ -155,21 +148,8 @@ impl<'a> Renderer<'a> {
                 "rootfs_url": format!("{}/rootfs", self.files_url()),
                 "ignition_url": self.url("ignition"),
             },
-            "network": {"ipv4": self.family(true), "ipv6": self.family(false), "ntp": ntp},
+            "network": self.network().context(),
             "agent": agent,
-        })
-    }
-
-    fn family(&self, ipv4: bool) -> Value {
-        let own = || self.node_addresses().filter(move |(_, address)| address.is_ipv4() == ipv4);
-        let with_prefix = |(subnet, address): (&Subnet, IpAddr)| {
-            format!("{address}/{}", subnet.cidr.prefix_len())
-        };
-        let dns = self.node_addresses().flat_map(|(subnet, _)| &subnet.dns);
-        json!({
-            "addresses": own().map(with_prefix).collect::<Vec<_>>(),
-            "gateway": own().find_map(|(subnet, _)| subnet.gateway),
-            "dns": distinct(dns.filter(|server| server.is_ipv4() == ipv4)),
         })
     }
 }

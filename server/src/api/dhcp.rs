@@ -1,0 +1,5 @@
+//! Leases.
+
+pub(super) fn routes() -> axum::Router<crate::App> {
+    axum::Router::new()
+}
