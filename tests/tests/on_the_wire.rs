@@ -99,3 +99,35 @@ fn missing_privilege_is_named() -> Result<()> {
     assert!(refusal.contains("port 67") && refusal.contains("CAP_NET_BIND_SERVICE"), "{refusal}");
     Ok(())
 }
+
+#[test]
+fn dig_answers_for_a_host_as_soon_as_it_is_added() -> Result<()> {
+    let network = Network::new()?;
+    let server = server_with_a_host(&network)?;
+    server.apply(&json!({"version": 1, "domain": "lab.test"}))?;
+    let peer = network.add_peer("52:54:00:00:00:99")?;
+    peer.ip("address add 10.11.0.99/24 dev eth0")?;
+    let dig =
+        |words: &str| peer.command("dig").args(["-r", "@10.11.0.1"]).args(words.split(' ')).run();
+    assert!(dig("node02.lab.test")?.contains("NXDOMAIN"));
+
+    let node02 = json!({"group": "rack", "macs": ["52:54:00:00:00:03"]});
+    server.apply(&json!({"version": 1, "hosts": {"node02": node02}}))?;
+    for transport in ["+notcp", "+tcp"] {
+        assert_eq!(dig(&format!("+short {transport} node02.lab.test"))?.trim(), "10.11.0.11");
+        assert_eq!(dig(&format!("+short {transport} -x 10.11.0.11"))?.trim(), "node02.lab.test.");
+    }
+    assert!(dig("elsewhere.test")?.contains("REFUSED"));
+    Ok(())
+}
+
+#[test]
+fn beside_another_dns_server_it_warns_and_serves_the_rest() -> Result<()> {
+    let network = Network::new()?;
+    let _other = network.namespace().enter(|| Ok(UdpSocket::bind(("0.0.0.0", 53))?))?;
+    let server = server_with_a_host(&network)?;
+    let log = server.log();
+    assert!(log.lines().any(|line| line.contains("DNS") && line.contains("in use")), "{log}");
+    assert!(lease(&network.add_peer(MACS[0])?)?.contains("lease of 10.11.0.10"));
+    Ok(())
+}
