@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     client::{self, Client, Complaint, jittered},
-    machine,
+    leftovers, machine,
     state::State,
 };
 
@@ -19,6 +19,9 @@ const FIRST_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) async fn run(state: &State, config: &Config) -> Result<()> {
     state.require(files::CERTIFICATE)?;
+    if let Err(error) = leftovers::remove_first_boot_config(state) {
+        tracing::warn!("{error:#}");
+    }
     let mut agent = Agent {
         state,
         client: Client::new(state, config)?,

@@ -15,9 +15,18 @@ pub(crate) fn command(program: &str) -> Command {
     command
 }
 
+pub(crate) fn name(command: &Command) -> String {
+    command.as_std().get_program().display().to_string()
+}
+
 /// What the program printed, if it succeeded in time.
 pub(crate) async fn output(program: &str, args: &[&str]) -> Result<String> {
-    let output = tokio::time::timeout(PATIENCE, command(program).args(args).output())
+    output_of(command(program).args(args)).await
+}
+
+pub(crate) async fn output_of(command: &mut Command) -> Result<String> {
+    let program = name(command);
+    let output = tokio::time::timeout(PATIENCE, command.output())
         .await
         .ok()
         .with_context(|| format!("{program} did not finish in {} s", PATIENCE.as_secs()))?

@@ -63,6 +63,11 @@ impl State {
         write().with_context(|| format!("cannot write {}", path.display()))
     }
 
+    pub(crate) fn remove(&self, file: &str) -> Result<()> {
+        let path = self.path(file);
+        fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))
+    }
+
     pub(crate) fn write_json(&self, file: &str, value: &impl Serialize) -> Result<()> {
         self.write(file, &serde_json::to_string(value)?)
     }

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use lariat_model::agent::{files, routes};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::{
@@ -113,6 +114,7 @@ async fn an_agent_outlasts_an_impostor_an_outage_expiry_a_move_and_a_refusal() {
         (files::CA, authority.0.pem()),
         (files::KEY, key.serialize_pem()),
         (files::CERTIFICATE, old.pem()),
+        ("/oem/config.ign", BASE64_STANDARD.encode(key.serialize_pem())),
     ]);
 
     let script = async {
@@ -131,6 +133,7 @@ async fn an_agent_outlasts_an_impostor_an_outage_expiry_a_move_and_a_refusal() {
         done = tokio::time::timeout(Duration::from_secs(60), script) => done.unwrap(),
     }
     assert!(leaked.try_recv().is_err());
+    assert!(!root.path().join("oem/config.ign").exists());
     let saved = |file: &str| fs::read_to_string(root.path().join(&file[1..])).unwrap();
     assert_eq!(saved(files::SERVERS), json!([second]).to_string());
     assert_eq!(saved(files::CERTIFICATE), new.pem());

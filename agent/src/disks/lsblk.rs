@@ -15,7 +15,7 @@ use crate::{machine, program};
 
 const HARDWARE: &str = "NAME,KNAME,TYPE,SIZE,RO,RM,ROTA,TRAN,SUBSYSTEMS,SERIAL,WWN,MODEL";
 /// Where udev does not know these, lsblk reads the disk.
-const CONTENTS: &str = "FSTYPE,LABEL,UUID,PTUUID,MOUNTPOINT";
+const CONTENTS: &str = "FSTYPE,LABEL,UUID,PTUUID,PARTLABEL,PARTUUID,PARTTYPE,MOUNTPOINT,LOG-SEC";
 /// lsblk gives these the type `disk`.
 const VIRTUAL: &[&str] = &["bcache", "drbd", "nbd", "nullb", "ram", "rbd", "ublk", "zd", "zram"];
 
@@ -46,7 +46,12 @@ struct Node {
     label: Option<String>,
     uuid: Option<String>,
     ptuuid: Option<String>,
+    partlabel: Option<String>,
+    partuuid: Option<String>,
+    parttype: Option<String>,
     mountpoint: Option<String>,
+    #[serde(default, rename = "log-sec", deserialize_with = "number")]
+    sector_size: u64,
     #[serde(default)]
     children: Vec<Node>,
 }
@@ -170,6 +175,25 @@ impl Node {
         ["boot", "root"].into_iter().find(|&known| known == label)
     }
 
+    /// Flatcar mounts `/`, `/oem` and `/boot` by label, and its GRUB finds the OEM partition by
+    /// name. `/usr` is found by name or by a UUID that all installs share.
+    fn flatcar_part(&self) -> Option<String> {
+        const USR: [&str; 2] =
+            ["7130c94a-213a-4e5a-8e26-6cce9662f132", "e03dd35c-7c2d-4a47-b3fe-27f15780a57c"];
+        // Its initramfs assembles the members of this type, to look for ROOT on them.
+        const ROOT_ON_RAID: &str = "be9067b9-ea49-4f15-b4f6-f36f8c9e1818";
+        let signs: [(_, &[&str], _); 4] = [
+            (&self.label, &["ROOT", "OEM", "EFI-SYSTEM"], "a file system labelled"),
+            (&self.partlabel, &["OEM", "USR-A", "USR-B"], "a partition named"),
+            (&self.partuuid, &USR, "a partition with the UUID"),
+            (&self.parttype, &[ROOT_ON_RAID], "a RAID member of the type"),
+        ];
+        signs.into_iter().find_map(|(value, known, what)| {
+            let value = value.as_deref().filter(|value| known.contains(value))?;
+            Some(format!("{what} `{value}`"))
+        })
+    }
+
     fn busy(&self) -> Option<String> {
         let holder = self.children.iter().find(|child| !child.is_view());
         match (self.mountpoint.as_deref(), holder) {
@@ -214,6 +238,10 @@ impl Node {
             uuids: uuids.cloned().collect(),
             partitions: partitions.map(|node| node.name.clone()).collect(),
             labelled: own.iter().find_map(|node| Some((node.name.clone(), node.coreos_label()?))),
+            flatcar_part: own
+                .iter()
+                .find_map(|node| Some((node.name.clone(), node.flatcar_part()?))),
+            has_large_sectors: self.sector_size > 512,
             busy: own.iter().find_map(|node| node.busy()),
         }
     }

@@ -38,6 +38,10 @@ pub(crate) struct Drive {
     pub partitions: Vec<String>,
     /// Where on it a file system is labelled `boot` or `root`, and which.
     pub labelled: Option<(String, &'static str)>,
+    /// Where on it is something that Flatcar looks for on all disks, and what that is.
+    pub flatcar_part: Option<(String, String)>,
+    /// Whether its logical sectors are larger than 512 bytes.
+    pub has_large_sectors: bool,
     /// Why the running system will not let go of it.
     pub busy: Option<String>,
 }

@@ -6,7 +6,7 @@ use lariat_model::{
 };
 
 use super::{Contents, Drive, Kind};
-use crate::failure::Failure;
+use crate::{failure::Failure, family::Family};
 
 const CHOOSE: &str = "choose one with `disk: {serial: …}`, or by `wwn` or `path`";
 const MOST_LISTED: usize = 32;
@@ -38,18 +38,38 @@ pub(crate) fn choose<'a>(drives: &'a [Drive], order: &Install) -> Result<&'a Dri
         let remedy = "remove what mounts or assembles it at boot, or select another with `disk`";
         return Err(refusal(cause, paths, remedy));
     }
-    // CoreOS refuses to start beside a second `boot`. A second `root` is worse: the first boot may
-    // take it for its own, and grow or reformat it.
-    if let Some((place, label)) = others.iter().find_map(|other| other.labelled.as_ref()) {
-        let cause = format!(
-            "{place} holds a file system labelled `{label}`, which a system on {device} would take \
-             for its own"
-        );
-        let remedy =
-            "install on that disk instead, or remove or wipe it, or relabel its `boot` and `root`";
+    let family = Family::of(&order.installer);
+    if let Some((place, what)) = others.iter().find_map(|other| lookalike(other, family)) {
+        let cause =
+            format!("{place} holds {what}, which a system on {device} would take for its own");
+        let remedy = match family {
+            Family::FedoraCoreos => {
+                "install on that disk instead, or remove or wipe it, or relabel its `boot` and `root`"
+            }
+            Family::Flatcar => "install on that disk instead, or remove or wipe it",
+        };
         return Err(refusal(cause, drives, remedy));
     }
+    // The image's partition table counts in sectors of 512 bytes, and is copied as it is.
+    if family == Family::Flatcar && chosen.has_large_sectors {
+        let cause = format!(
+            "{device} has sectors of more than 512 bytes, which Flatcar's image does not fit"
+        );
+        let remedy = "format it with sectors of 512 bytes, or select another with `disk`";
+        return Err(refusal(cause, [chosen], remedy));
+    }
     Ok(chosen)
+}
+
+/// What on this drive the new system would mistake for a part of itself, and where.
+fn lookalike(drive: &Drive, family: Family) -> Option<(String, String)> {
+    match family {
+        // CoreOS refuses to start beside a second `boot`. A second `root` is worse: the first boot
+        // may take it for its own, and grow or reformat it.
+        Family::FedoraCoreos => (drive.labelled.clone())
+            .map(|(place, label)| (place, format!("a file system labelled `{label}`"))),
+        Family::Flatcar => drive.flatcar_part.clone(),
+    }
 }
 
 /// `begun` is the disk that this same boot has had leave to write.

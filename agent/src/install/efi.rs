@@ -1,17 +1,23 @@
-//! The disk's UEFI boot entry, which coreos-installer does not make.
+//! The disk's UEFI boot entry, which coreos-installer does not make and flatcar-install would
+//! put first.
 
-use anyhow::{Context, Result, bail};
+use std::env::consts::ARCH;
+
+use anyhow::{Context, Result};
 
 use super::written::Partition;
-use crate::program;
+use crate::{family::Family, program};
 
-/// Only entries with this label are ever changed or deleted.
-const LABEL: &str = "Fedora CoreOS (Lariat)";
 const SYSTEM_PARTITION: &str = "c12a7328-f81f-11d2-ba4b-00a0c93ec93b";
 
 /// Makes the entry and boots from it next. Gives its number.
-pub(super) async fn boot_next_from(device: &str, partitions: &[Partition]) -> Result<String> {
-    let loader = loader(std::env::consts::ARCH)?;
+pub(super) async fn boot_next_from(
+    family: Family,
+    device: &str,
+    partitions: &[Partition],
+) -> Result<String> {
+    let loader =
+        family.uefi_loader(ARCH).with_context(|| format!("no loader is known for {ARCH}"))?;
     let esp = (partitions.iter().find(|partition| partition.type_uuid == SYSTEM_PARTITION))
         .context("the disk has no EFI system partition")?;
 
@@ -24,7 +30,8 @@ pub(super) async fn boot_next_from(device: &str, partitions: &[Partition]) -> Re
     if kept.is_none() {
         // `--create` would also put it first in BootOrder.
         let place = ["--create-only", "--disk", device, "--part", &esp.number];
-        efibootmgr(&[&place[..], &["--label", LABEL, "--loader", loader]].concat()).await?;
+        efibootmgr(&[&place[..], &["--label", family.uefi_label(), "--loader", loader]].concat())
+            .await?;
     }
 
     let after = Menu::read().await?;
@@ -35,14 +42,6 @@ pub(super) async fn boot_next_from(device: &str, partitions: &[Partition]) -> Re
         efibootmgr(&["--bootorder", &order.join(",")]).await?;
     }
     Ok(number.clone())
-}
-
-fn loader(architecture: &str) -> Result<&'static str> {
-    match architecture {
-        "x86_64" => Ok(r"\EFI\fedora\shimx64.efi"),
-        "aarch64" => Ok(r"\EFI\fedora\shimaa64.efi"),
-        other => bail!("no boot loader is known for {other}"),
-    }
 }
 
 async fn efibootmgr(args: &[&str]) -> Result<String> {
@@ -82,7 +81,7 @@ impl Menu {
     }
 
     fn ours(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| entry.label == LABEL)
+        self.entries.iter().filter(|entry| entry.is_ours())
     }
 
     fn entry_for(&self, partition_uuid: &str, loader: &str) -> Option<&String> {
@@ -97,7 +96,7 @@ impl Menu {
         let is = |test: fn(&Entry) -> bool| {
             move |number: &String| self.entries.iter().any(|it| it.number == *number && test(it))
         };
-        let ours = is(|entry| entry.label == LABEL);
+        let ours = is(Entry::is_ours);
         // A number in BootOrder need not have an entry, and the new one may have taken it.
         let mut order: Vec<String> =
             self.order.iter().filter(|it| *it != number || ours(it)).cloned().collect();
@@ -130,6 +129,11 @@ impl Entry {
         })
     }
 
+    /// No other entry is ever changed or deleted. The last install may have been of either family.
+    fn is_ours(&self) -> bool {
+        Family::ALL.iter().any(|family| self.label == family.uefi_label())
+    }
+
     fn is_disk(&self) -> bool {
         self.active && self.path.split('/').any(|node| node.starts_with("hd("))
     }
@@ -147,6 +151,7 @@ impl Entry {
 mod tests {
     use super::*;
 
+    const LABEL: &str = "Fedora CoreOS (Lariat)";
     const UUID: &str = "0b5e7c1a-3f42-4d6b-9a10-52c8e1d7f903";
     const SHIM: &str = r"\EFI\fedora\shimx64.efi";
 
@@ -188,6 +193,7 @@ mod tests {
             ("ubuntu", "0005,0001", "0001,0005"),
             ("ubuntu", "0003", "0005,0003"),
             ("ubuntu", "", "0005"),
+            ("Flatcar (Lariat)", "0001,0003,000A", "0001,0003,0005"),
             (LABEL, "0001,0003,000A,0002", "0001,0003,0005,0002"),
         ] {
             for menu in menus(before, label) {

@@ -10,8 +10,11 @@ use lariat_model::agent::files;
 use ring::digest::{SHA512, digest};
 use serde_json::{Value, json};
 
+use crate::family::Family;
+
 pub(super) fn compose(
     mut config: Value,
+    family: Family,
     executable: &[u8],
     key: &str,
     certificate: &str,
@@ -19,7 +22,7 @@ pub(super) fn compose(
     // The installer takes any JSON, and the mistake would show only when the old system is gone.
     config.pointer("/ignition/version").context("the server sent no Ignition config")?;
     let own = [
-        file(files::EXECUTABLE, 0o755, compressed(executable)?),
+        file(family.executable(), 0o755, compressed(executable)?),
         file(files::KEY, 0o600, json!({"source": data_url(key.as_bytes())})),
         file(files::CERTIFICATE, 0o644, json!({"source": data_url(certificate.as_bytes())})),
     ];

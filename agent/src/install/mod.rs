@@ -2,6 +2,7 @@
 
 mod efi;
 mod first_boot;
+mod flatcar;
 mod installer;
 mod written;
 
@@ -19,10 +20,12 @@ use lariat_model::{
 };
 use serde::{Deserialize, Serialize};
 
+use self::written::Expected;
 use crate::{
     client::Client,
     disks::{self, Drive},
     failure::Failure,
+    family::Family,
     machine, program,
     state::State,
 };
@@ -48,8 +51,7 @@ enum Record<R = Report> {
 struct Written {
     disk: Disk,
     target: String,
-    /// Of the first-boot config.
-    digest: Digest,
+    expected: Expected,
 }
 
 /// The report of this boot's install, if the installer has already run to its end or been refused.
@@ -82,10 +84,16 @@ pub(crate) async fn run(state: &State, client: &Client, order: &Install) -> Resu
     };
 
     state.write_json(RECORD, &<Record>::Writing(drive.disk.clone()))?;
-    let written = Written { target: drive.target().into(), disk: drive.disk, digest };
+    let family = Family::of(&order.installer);
+    let grub_lines = match family {
+        Family::FedoraCoreos => String::new(),
+        Family::Flatcar => flatcar::grub_lines(order),
+    };
+    let expected = Expected { family, digest, grub_lines };
+    let written = Written { target: drive.target().into(), disk: drive.disk, expected };
     let command = installer::command(&written.target, FIRST_BOOT, order);
     if let Err(stopped) = installer::run(command, client).await {
-        return end(state, stopped.report(&written.disk));
+        return end(state, stopped.report(family, &written.disk));
     }
     state.write_json(RECORD, &<Record>::Written(written.clone()))?;
     end(state, finish(client, &written).await)
@@ -108,8 +116,8 @@ async fn prepare(
     (order.identity.admits(&identity))
         .map_err(|mismatch| Failure::new(mismatch.to_string(), mismatch.remedy()))?;
     let drive = resolve(order, begun).await?;
-    installer::check_present().await?;
     let digest = stage_first_boot(state, order).await.map_err(Failure::unexpected)?;
+    installer::check(drive.target(), FIRST_BOOT, order).await?;
 
     let leave = Leave { identity, disk: drive.disk.clone() };
     client.call::<()>(routes::LEAVE, &leave).await.map_err(|refusal| {
@@ -134,10 +142,10 @@ async fn resolve(order: &Install, begun: Option<&Disk>) -> Result<Drive, Failure
 
 async fn stage_first_boot(state: &State, order: &Install) -> Result<Digest> {
     let (key, certificate) = (state.require(files::KEY)?, state.require(files::CERTIFICATE)?);
-    let base = order.ignition.clone();
+    let (base, family) = (order.ignition.clone(), Family::of(&order.installer));
     let staged = program::blocking(move || {
         let executable = fs::read("/proc/self/exe")?;
-        let config = first_boot::compose(base, &executable, &key, &certificate)?;
+        let config = first_boot::compose(base, family, &executable, &key, &certificate)?;
         DirBuilder::new().recursive(true).mode(0o700).create(WORK)?;
         fs::write(FIRST_BOOT, &config)?;
         Ok(written::digest(&config))
@@ -147,7 +155,7 @@ async fn stage_first_boot(state: &State, order: &Install) -> Result<Digest> {
 
 /// All that comes after the installer. It can be repeated.
 async fn finish(client: &Client, written: &Written) -> Report {
-    let read_back = written::read_back(&written.target, written.digest, Path::new(MOUNT_POINT));
+    let read_back = written::read_back(&written.target, &written.expected, Path::new(MOUNT_POINT));
     let partitions = match read_back.await {
         Ok(partitions) => partitions,
         Err(error) => {
@@ -160,10 +168,13 @@ async fn finish(client: &Client, written: &Written) -> Report {
 
     if machine::firmware(Path::new("/")) == Firmware::Uefi {
         // Not a failure: most firmware finds the disk's fallback loader by itself.
-        let note = match efi::boot_next_from(&written.disk.device, &partitions).await {
-            Ok(entry) => format!("The next boot is from UEFI entry {entry}"),
-            Err(error) => format!("The UEFI boot entry is not fully set up: {error:#}"),
-        };
+        let note =
+            match efi::boot_next_from(written.expected.family, &written.disk.device, &partitions)
+                .await
+            {
+                Ok(entry) => format!("The next boot is from UEFI entry {entry}"),
+                Err(error) => format!("The UEFI boot entry is not fully set up: {error:#}"),
+            };
         client.note(&note).await;
     }
     Report::Installed

@@ -1,3 +1,5 @@
+mod flatcar;
+
 use std::{io::Read, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -5,6 +7,11 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{installer::Stopped, written::Partition, *};
+
+fn install_crypto() {
+    #[allow(deprecated, reason = "the binary uses ring, which has no post-quantum key exchange")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+}
 
 fn order() -> Install {
     let order = json!({
@@ -22,7 +29,9 @@ fn the_first_boot_config_holds_the_agent_and_ignition_accepts_it() {
         "links": [{"path": files::EXECUTABLE, "target": "/bin/true"}],
     }});
     for (base, count) in [(bare, 3), (clashing, 4)] {
-        let config = first_boot::compose(base, b"\x7fELF", "key", "certificate").unwrap();
+        let config =
+            first_boot::compose(base, Family::FedoraCoreos, b"\x7fELF", "key", "certificate")
+                .unwrap();
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, &config).unwrap();
         let verdict = std::process::Command::new("ignition-validate").arg(file.path()).output();
@@ -52,7 +61,7 @@ fn the_first_boot_config_holds_the_agent_and_ignition_accepts_it() {
 fn what_is_no_ignition_config_is_refused() {
     let with = |storage| json!({"ignition": {"version": "3.3.0"}, "storage": storage});
     for base in [json!(null), json!([]), json!({}), with(json!(1)), with(json!({"files": {}}))] {
-        assert!(first_boot::compose(base, b"", "", "").is_err());
+        assert!(first_boot::compose(base, Family::FedoraCoreos, b"", "", "").is_err());
     }
 }
 
@@ -90,6 +99,19 @@ async fn an_installer_that_hangs_is_stopped() {
     assert!(how.starts_with("was stopped"), "{how}");
 }
 
+#[tokio::test]
+async fn an_installer_leaves_nothing_running() {
+    let (_, child) = stopped("sleep 600 >&- 2>&- & echo $!; exit 1", Duration::from_secs(60)).await;
+    // One that has ended has no command line, whether or not it has been reaped.
+    for _ in 0..2_000 {
+        if fs::read(format!("/proc/{child}/cmdline")).unwrap_or_default().is_empty() {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+    panic!("process {child} is still running");
+}
+
 #[test]
 fn a_partitions_own_label_is_not_its_file_systems() {
     let export = "DEVNAME=/dev/sda2\nSEC_TYPE=msdos\nLABEL_FATBOOT=boot\nLABEL=EFI-SYSTEM\n\
@@ -100,8 +122,7 @@ fn a_partitions_own_label_is_not_its_file_systems() {
 
 #[tokio::test]
 async fn a_restarted_agent_repeats_its_report_and_does_not_install_again() {
-    #[allow(deprecated, reason = "the binary uses ring, which has no post-quantum key exchange")]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    install_crypto();
     let root = tempfile::tempdir().unwrap();
     let state = State::new(root.path());
     state.write(files::CA, &rcgen::generate_simple_self_signed([]).unwrap().cert.pem()).unwrap();

@@ -1,4 +1,4 @@
-//! Reads back what the installer left on the disk.
+//! Completes what the installer left on the disk, and reads it back.
 
 use std::{
     fs::{self, File},
@@ -12,8 +12,10 @@ use rustix::{
     fs::{Advice, fadvise},
     mount::{MountFlags, UnmountFlags, mount, unmount},
 };
+use serde::{Deserialize, Serialize};
 
-use crate::{disks, program};
+use super::flatcar;
+use crate::{disks, family::Family, program};
 
 /// A partition as blkid finds it on the disk. udev may still remember the old system's.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -50,10 +52,34 @@ pub(super) fn digest(bytes: &[u8]) -> Digest {
     Digest(digest)
 }
 
-/// Checks that the first-boot config is on this disk, and gives the disk's partitions.
+/// What the disk must hold for its first boot.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Expected {
+    pub family: Family,
+    /// Of the first-boot config.
+    pub digest: Digest,
+    /// The end of the grub.cfg beside that config, which the installer has no option to write.
+    pub grub_lines: String,
+}
+
+impl Expected {
+    /// `root` is that of the file system with the first-boot config.
+    pub(super) fn check(&self, root: &Path) -> Result<()> {
+        let (_, path) = self.family.first_boot_config();
+        let config = fs::read(root.join(path)).with_context(|| format!("cannot read {path}"))?;
+        ensure!(digest(&config) == self.digest, "the disk holds another");
+        ensure!(
+            self.grub_lines.is_empty() || flatcar::grub_config(root)?.ends_with(&self.grub_lines),
+            "grub.cfg lacks the console or the kernel arguments"
+        );
+        Ok(())
+    }
+}
+
+/// Adds GRUB's lines, checks that all is on this disk, and gives the disk's partitions.
 pub(super) async fn read_back(
     device: &str,
-    expected: Digest,
+    expected: &Expected,
     mount_point: &Path,
 ) -> Result<Vec<Partition>> {
     // After a write udev has the table read again, and for a moment the partitions are gone.
@@ -69,7 +95,7 @@ pub(super) async fn read_back(
 
 async fn try_read_back(
     device: &str,
-    expected: Digest,
+    expected: &Expected,
     mount_point: &Path,
 ) -> Result<Vec<Partition>> {
     if let Err(error) = disks::settle().await {
@@ -81,14 +107,23 @@ async fn try_read_back(
         let export = program::output("blkid", &["--probe", "--output", "export", &name]).await;
         partitions.push(Partition::parse(&name, &export.unwrap_or_default()));
     }
-    let boot = partitions.iter().find(|partition| partition.label == "boot").cloned();
-    let boot = boot.with_context(|| format!("{device} has no file system labelled `boot`"))?;
-    let (device, mount_point) = (device.to_owned(), mount_point.to_owned());
-    let config = program::blocking(move || {
-        drop_cache(&device).and(drop_cache(&boot.device))?;
-        read_config(&boot, &mount_point)
-    });
-    ensure!(digest(&config.await?) == expected, "the disk holds another");
+    let (label, _) = expected.family.first_boot_config();
+    let holder = partitions.iter().find(|partition| partition.label == label).cloned();
+    let holder =
+        holder.with_context(|| format!("{device} has no file system labelled `{label}`"))?;
+    let (device, expected, place) = (device.to_owned(), expected.clone(), mount_point.to_owned());
+    program::blocking(move || {
+        if !expected.grub_lines.is_empty() {
+            let extend = || {
+                flatcar::extend_grub_config(&place, &expected.grub_lines)
+                    .context("cannot write grub.cfg")
+            };
+            while_mounted(&holder, &place, MountFlags::empty(), extend)?;
+        }
+        drop_cache(&holder.device).and(drop_cache(&device))?;
+        while_mounted(&holder, &place, MountFlags::RDONLY, || expected.check(&place))
+    })
+    .await?;
     Ok(partitions)
 }
 
@@ -99,15 +134,21 @@ fn drop_cache(device: &str) -> Result<()> {
     Ok(fadvise(&file, 0, None, Advice::DontNeed)?)
 }
 
-fn read_config(boot: &Partition, mount_point: &Path) -> Result<Vec<u8>> {
+fn while_mounted(
+    partition: &Partition,
+    mount_point: &Path,
+    flags: MountFlags,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let Partition { device, file_system, .. } = partition;
     fs::create_dir_all(mount_point)?;
     // An agent that was killed just here has left its mount.
     unmount(mount_point, UnmountFlags::empty()).ok();
-    let flags = MountFlags::RDONLY | MountFlags::NODEV | MountFlags::NOEXEC | MountFlags::NOSUID;
-    mount(&boot.device, mount_point, &boot.file_system, flags, None)
-        .with_context(|| format!("cannot mount {}", boot.device))?;
-    let config = fs::read(mount_point.join("ignition/config.ign"));
+    let flags = flags | MountFlags::NODEV | MountFlags::NOEXEC | MountFlags::NOSUID;
+    mount(device, mount_point, file_system, flags, None)
+        .with_context(|| format!("cannot mount {device}"))?;
+    let result = work();
     unmount(mount_point, UnmountFlags::empty())
-        .with_context(|| format!("cannot unmount {}", boot.device))?;
-    config.with_context(|| format!("cannot read ignition/config.ign on {}", boot.device))
+        .with_context(|| format!("cannot unmount {device}"))?;
+    result.with_context(|| format!("on {device}"))
 }

@@ -95,6 +95,27 @@ fn an_old_root_counts_as_an_old_boot_does() {
 }
 
 #[test]
+fn a_part_of_flatcar_is_known_by_label_name_uuid_or_type() {
+    for (key, value, is_part) in [
+        ("label", "ROOT", true),
+        ("label", "OEM", true),
+        ("label", "EFI-SYSTEM", true),
+        ("partlabel", "OEM", true),
+        ("partlabel", "USR-A", true),
+        ("partuuid", "7130c94a-213a-4e5a-8e26-6cce9662f132", true),
+        ("parttype", "be9067b9-ea49-4f15-b4f6-f36f8c9e1818", true),
+        ("label", "root", false),
+        ("partlabel", "EFI System Partition", false),
+    ] {
+        let partition = node("sda3", "part", json!({key: value}));
+        let keys = json!({"children": [partition], "log-sec": 4096});
+        let drive = parse(&[node("sda", "disk", keys)]).remove(0);
+        assert_eq!(drive.flatcar_part.is_some_and(|(_, what)| what.contains(value)), is_part);
+        assert!(drive.has_large_sectors);
+    }
+}
+
+#[test]
 fn an_array_holds_its_members_and_a_mirrored_boot_counts_as_boot() {
     let member = |name: &str| {
         let array = node("md0", "raid1", json!({"mountpoint": "/mnt"}));

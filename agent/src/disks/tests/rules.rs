@@ -178,6 +178,25 @@ fn a_boot_label_on_another_disk_stops_the_build() {
 }
 
 #[test]
+fn each_family_is_stopped_by_what_would_confuse_it_and_by_nothing_else() {
+    let installer =
+        json!({"program": "flatcar-install", "base_url": "", "version": "", "board": ""});
+    let on = |serial| json!({"selector": {"serial": serial}, "installer": installer});
+    let old = with(drive("sdb", "B"), |it| it.flatcar_part = Some(("sdb9".into(), "ROOT".into())));
+    let drives = [drive("sda", "A"), old];
+    refused(&drives, on("A"), "sdb9 holds ROOT");
+    assert_eq!(chosen(&drives, on("B")), "/dev/sdb");
+    assert_eq!(chosen(&drives, json!({"selector": {"serial": "A"}})), "/dev/sda");
+
+    let other = with(drive("sdb", "B"), |it| it.labelled = Some(("sdb3".into(), "boot")));
+    assert_eq!(chosen(&[drive("sda", "A"), other], on("A")), "/dev/sda");
+
+    let native = [with(drive("sda", "A"), |it| it.has_large_sectors = true)];
+    refused(&native, on("A"), "sectors");
+    assert_eq!(chosen(&native, json!({})), "/dev/sda");
+}
+
+#[test]
 fn a_used_disk_needs_erase_unless_this_build_began_it() {
     let (drive, other) = (drive("vda", "A"), drive("vda", "B").disk);
     let used = Contents::Used("signatures: xfs".into());
