@@ -14,7 +14,7 @@ use super::{Drive, Kind};
 use crate::{machine, program};
 
 const HARDWARE: &str = "NAME,KNAME,TYPE,SIZE,RO,RM,ROTA,TRAN,SUBSYSTEMS,SERIAL,WWN,MODEL";
-/// Where udev does not know these, lsblk reads the disk.
+/// lsblk has these from udev, which must have settled.
 const CONTENTS: &str = "FSTYPE,LABEL,UUID,PTUUID,PARTLABEL,PARTUUID,PARTTYPE,MOUNTPOINT,LOG-SEC";
 /// lsblk gives these the type `disk`.
 const VIRTUAL: &[&str] = &["bcache", "drbd", "nbd", "nullb", "ram", "rbd", "ublk", "zd", "zram"];
