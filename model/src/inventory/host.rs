@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, net::IpAddr};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Architecture, Bmc, Console, DiskSelector, Firmware, KernelArg, LocalBoot, SshKey, bmc,
-    is_default, unsupported,
+    Architecture, Bmc, Console, DiskSelector, Firmware, KernelArg, LocalBoot, Network, Purpose,
+    SshKey, Subnet, bmc, is_default, unsupported,
 };
 use crate::{Mac, Name};
 
@@ -25,6 +25,8 @@ macro_rules! with_group_keys {
             pub image: Option<Name>,
             #[serde(default, skip_serializing_if = "is_default")]
             pub subnets: Option<Vec<Name>>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub network: Option<Box<Network>>,
             #[serde(default, skip_serializing_if = "is_default")]
             pub ssh_keys: Option<Vec<SshKey>>,
             #[serde(default, skip_serializing_if = "is_default")]
@@ -78,6 +80,7 @@ with_group_keys! {
 pub struct Effective {
     pub image: Option<Name>,
     pub subnets: Vec<Name>,
+    pub network: Option<Box<Network>>,
     pub ssh_keys: Vec<SshKey>,
     pub params: Params,
     pub console: Option<Console>,
@@ -89,12 +92,33 @@ pub struct Effective {
     pub auto_updates: bool,
 }
 
+impl Effective {
+    /// Those of its `subnets` in which the node itself has an address, and not its BMC.
+    pub fn node_subnets<'a>(
+        &'a self,
+        all: &'a BTreeMap<Name, Subnet>,
+    ) -> impl Iterator<Item = (&'a Name, &'a Subnet)> {
+        let own = self.subnets.iter().filter_map(|name| all.get_key_value(name));
+        own.filter(|(_, subnet)| subnet.purpose != Purpose::Ipmi)
+    }
+
+    /// The one that it is installed over.
+    pub fn boot_subnet<'a>(
+        &'a self,
+        all: &'a BTreeMap<Name, Subnet>,
+    ) -> Option<(&'a Name, &'a Subnet)> {
+        let ipv4 = self.node_subnets(all).filter(|(_, subnet)| subnet.cidr.addr().is_ipv4());
+        ipv4.min_by_key(|(_, subnet)| (!subnet.answers_boots(), subnet.purpose))
+    }
+}
+
 /// `params` are merged by key; any other key of `$own` replaces the group's.
 macro_rules! inherit {
     ($own:expr, $group:expr) => {
         Effective {
             image: own_or(&$own.image, &$group.image),
             subnets: own_or(&$own.subnets, &$group.subnets).unwrap_or_default(),
+            network: own_or(&$own.network, &$group.network),
             ssh_keys: own_or(&$own.ssh_keys, &$group.ssh_keys).unwrap_or_default(),
             params: $group.params.clone().into_iter().chain($own.params.clone()).collect(),
             console: own_or(&$own.console, &$group.console),

@@ -8,6 +8,7 @@ mod boot;
 mod disk;
 mod host;
 mod image;
+mod network;
 mod subnet;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,10 @@ pub use boot::{Architecture, Console, Firmware, KernelArg, LocalBoot, SshKey};
 pub use disk::{Disk, DiskSelector};
 pub use host::{Effective, Group, Host, Params};
 pub use image::*;
+pub use network::{
+    Bond, BondMode, Bridge, Ethernet, HashPolicy, LacpRate, Link, LinkKind, LinkName, Network, Nic,
+    Vlan,
+};
 use serde::{Deserialize, Deserializer, Serialize, de};
 pub use subnet::{AddressRange, Dhcp, Purpose, Route, Subnet};
 

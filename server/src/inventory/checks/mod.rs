@@ -1,13 +1,16 @@
 //! What may not be declared: alone, together, or about a machine in its present state.
 
 mod image;
+mod network;
 mod subnet;
 
 use std::collections::{BTreeSet, HashMap};
 
 use lariat_model::{
     Digest, Name, Secret,
-    inventory::{Bmc, Effective, Group, Host, Inventory, KernelArg, Kind, Purpose, Subnet},
+    inventory::{
+        Bmc, Effective, Group, Host, Inventory, KernelArg, Kind, Network, Purpose, Subnet,
+    },
 };
 use secrecy::ExposeSecret;
 
@@ -81,6 +84,7 @@ fn group_keys(keys: &Effective) -> Faults {
         "`params` is nested more than 16 deep",
     );
     kernel_args(&keys.kernel_args, &mut faults);
+    faults.0.extend(keys.network.iter().flat_map(|wiring| network::alone(wiring).0));
     faults.0.extend(keys.disk.as_ref().and_then(|disk| disk.check().err()).map(String::from));
     faults
 }
@@ -132,11 +136,14 @@ pub(super) fn together(
     let mut references = References { before, after, problems };
     for (name, group) in &after.groups {
         references.group_keys(Kind::Group, name.as_str(), &group.image, &group.subnets);
+        references.network(Kind::Group, name.as_str(), group.network.as_deref());
     }
     for Draft { new, .. } in hosts {
         references.one(Kind::Host, new.name.as_str(), Kind::Group, &new.spec.group);
         references.group_keys(Kind::Host, new.name.as_str(), &new.spec.image, &new.spec.subnets);
+        references.network(Kind::Host, new.name.as_str(), new.spec.network.as_deref());
     }
+    networks(after, hosts, problems);
 
     let mut holders = HashMap::new();
     for Draft { new, .. } in hosts {
@@ -163,6 +170,38 @@ pub(super) fn together(
     }
 }
 
+/// Every host is looked at, since an edit to its group, a subnet or an image may be what breaks it.
+fn networks(catalog: &Catalog, hosts: &[Draft<'_>], problems: &mut Problems) {
+    let is_sound = |wiring: &Network| network::alone(wiring).0.is_empty();
+    // A group's fault is told once, and not again for each of its hosts.
+    let mut sound_groups = BTreeSet::new();
+    for (name, group) in &catalog.groups {
+        if !group.network.as_deref().is_none_or(is_sound) {
+            continue;
+        }
+        let mut faults = Faults::default();
+        faults.0.extend(group.network.iter().flat_map(|wiring| network::nics(wiring, None).0));
+        // Without `subnets`, it leaves them to its hosts.
+        if group.subnets.is_some() {
+            faults.0.extend(network::subnets(&group.alone(), catalog).0);
+        }
+        if faults.0.is_empty() {
+            sound_groups.insert(name);
+        }
+        faults.report(problems, Kind::Group, name);
+    }
+    for Draft { new, .. } in hosts {
+        let own = new.spec.network.as_deref();
+        if own.map_or(sound_groups.contains(&new.spec.group), is_sound) {
+            let keys = catalog.effective(&new.spec);
+            if let Some(wiring) = &keys.network {
+                network::nics(wiring, Some(&new.spec.macs)).report(problems, Kind::Host, &new.name);
+            }
+            network::subnets(&keys, catalog).report(problems, Kind::Host, &new.name);
+        }
+    }
+}
+
 struct References<'a> {
     before: &'a Catalog,
     after: &'a Catalog,
@@ -182,6 +221,12 @@ impl References<'_> {
         let declared = subnets.iter().flatten().filter_map(|subnet| self.after.subnets.get(subnet));
         if declared.filter(|subnet| subnet.purpose == Purpose::Ipmi).count() > 1 {
             self.problems.invalid(kind, name, "`subnets` has two for IPMI, and a host has one BMC");
+        }
+    }
+
+    fn network(&mut self, kind: Kind, name: &str, network: Option<&Network>) {
+        for subnet in network.into_iter().flat_map(Network::links).flat_map(|link| link.subnets) {
+            self.one(kind, name, Kind::Subnet, subnet);
         }
     }
 
