@@ -4,10 +4,12 @@ use std::net::IpAddr;
 
 use anyhow::Result;
 use clap::Subcommand;
+use jiff::Timestamp;
 use lariat_model::{
     Name,
     api::{GroupView, SubnetView},
     inventory::{Dhcp, Kind},
+    lease::{LeaseView, OtherServer},
     text,
 };
 use reqwest::Method;
@@ -50,6 +52,20 @@ pub(crate) enum SubnetCommand {
     Common(Command),
     /// Free an address that is reserved for a machine which no longer uses it
     Release { address: IpAddr },
+    /// List the DHCP leases that have not ended
+    Leases {
+        /// Only this subnet's
+        name: Option<Name>,
+        /// Only those with this in their address, MAC, host or notes
+        #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        search: String,
+    },
+    /// Print the settings that make another DHCP server boot machines from Lariat
+    DhcpConfig {
+        name: Name,
+        /// dnsmasq or kea
+        server: OtherServer,
+    },
 }
 
 pub(crate) async fn subnet(client: &Client, out: Output, command: SubnetCommand) -> Result<()> {
@@ -58,6 +74,17 @@ pub(crate) async fn subnet(client: &Client, out: Output, command: SubnetCommand)
         SubnetCommand::Release { address } => {
             client.call(Method::DELETE, &format!("reserved-addresses/{address}")).await?;
             out.done(format!("released {address}"))
+        }
+        SubnetCommand::Leases { name, search } => {
+            let route = name.map_or("leases".into(), |name| format!("subnets/{name}/leases"));
+            let header = ["ADDRESS", "MAC", "KIND", "NAME", "ENDS IN", "CLIENT", "PORT"];
+            out.table(&client.list(&route, &search, "").await?, header, lease_row)
+        }
+        SubnetCommand::DhcpConfig { name, server } => {
+            let request =
+                client.request(Method::GET, &format!("subnets/{name}/dhcp-config/{server}"));
+            let config = client.send(request).await?.text().await?;
+            out.data(&serde_json::json!({"config": config}), || Ok(config.clone()))
         }
     }
 }
@@ -116,5 +143,17 @@ fn subnet_row(SubnetView { name, declared, status }: SubnetView) -> [String; 6] 
         dhcp,
         used,
         reserved,
+    ]
+}
+
+fn lease_row(LeaseView { lease, host, .. }: LeaseView) -> [String; 7] {
+    [
+        lease.address.to_string(),
+        lease.mac.to_string(),
+        lease.kind.to_string(),
+        or_dash(host.map(|host| host.to_string()).or(lease.client.client_name.clone())),
+        text::span(lease.expires_at.duration_since(Timestamp::now())),
+        or_dash(lease.client.vendor_class.as_ref()),
+        or_dash(lease.client.port()),
     ]
 }

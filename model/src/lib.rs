@@ -9,6 +9,7 @@ pub mod event;
 pub mod hardware;
 pub mod identity;
 pub mod inventory;
+pub mod lease;
 pub mod lifecycle;
 pub mod query;
 pub mod text;

@@ -1,15 +1,16 @@
-//! An index of the inventory in memory, from which DHCP and TFTP answer. It may be a second behind
+//! An index of the inventory in memory, from which DHCP and DNS answer. It may be a second behind
 //! another server's writes, so no install is decided from it.
 
 use std::{
-    collections::HashMap,
-    net::{IpAddr, Ipv4Addr},
+    collections::{HashMap, HashSet},
+    net::IpAddr,
     sync::{
-        Arc,
+        Arc, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
 };
 
+use lariat_dhcp::Nic;
 use lariat_model::{
     Domain, HostName, Mac, Name,
     inventory::{LocalBoot, Purpose, Subnet},
@@ -23,13 +24,15 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub(crate) struct Directory {
-    revision: Option<i64>,
+    pub(crate) revision: Option<i64>,
     pub(crate) domain: Option<Domain>,
     pub(crate) subnets: Vec<(Name, Subnet)>,
     pub(crate) nics: HashMap<Mac, Nic>,
     pub(crate) holders: HashMap<IpAddr, Holder>,
     /// Each host's addresses, its BMC's among them.
     pub(crate) addresses: HashMap<HostName, Vec<IpAddr>>,
+    /// No host's, and not for a pool: the server's own addresses, and those that are reserved.
+    pub(crate) withheld: HashSet<IpAddr>,
 }
 
 #[derive(Debug, Clone)]
@@ -37,17 +40,6 @@ pub(crate) struct Holder {
     pub(crate) host: HostId,
     pub(crate) name: HostName,
     pub(crate) is_bmc: bool,
-}
-
-/// A host's NIC, or its BMC's.
-#[derive(Debug, Clone)]
-pub(crate) struct Nic {
-    pub(crate) host: HostId,
-    pub(crate) name: HostName,
-    pub(crate) is_bmc: bool,
-    /// With no build open it is offered no boot file: `local_boot: firmware`.
-    pub(crate) skips_ipxe: bool,
-    pub(crate) addresses: Vec<Ipv4Addr>,
 }
 
 impl Directory {
@@ -85,7 +77,7 @@ impl Directory {
             addresses.insert(declared.name.clone(), declared.addresses.values().copied().collect());
         }
         let subnets = catalog.subnets.into_iter().collect();
-        Self { revision: None, domain: catalog.domain, subnets, nics, holders, addresses }
+        Self { domain: catalog.domain, subnets, nics, holders, addresses, ..Self::default() }
     }
 }
 
@@ -105,6 +97,8 @@ pub(crate) async fn build_toggled(tx: &mut Tx, host: &HostRow) -> Result<()> {
 pub(crate) struct Cache {
     current: Mutex<Arc<Directory>>,
     is_fresh: AtomicBool,
+    /// The address that each host last took from another DHCP server.
+    borrowed: std::sync::Mutex<HashMap<HostId, IpAddr>>,
 }
 
 impl Cache {
@@ -112,6 +106,19 @@ impl Cache {
     pub(crate) fn doubt(&self) {
         self.is_fresh.store(false, Ordering::SeqCst);
     }
+
+    pub(crate) fn saw(&self, host: HostId, address: IpAddr) {
+        let mut borrowed = self.borrowed.lock().unwrap_or_else(PoisonError::into_inner);
+        borrowed.retain(|_, other| *other != address);
+        borrowed.insert(host, address);
+    }
+}
+
+/// Whose timeline a download from this address belongs on.
+pub(crate) async fn host_at(app: &App, address: IpAddr) -> Option<HostId> {
+    let holder = current(app).await.holders.get(&address).map(|holder| holder.host);
+    let borrowed = app.directory.borrowed.lock().unwrap_or_else(PoisonError::into_inner);
+    holder.or_else(|| borrowed.iter().find(|(_, seen)| **seen == address).map(|(host, _)| *host))
 }
 
 /// While the database is away this is the last directory that was read.
@@ -140,5 +147,8 @@ async fn newer_than(app: &App, known: Option<i64>) -> Result<Option<Directory>> 
     if revision == known {
         return Ok(None);
     }
-    Ok(Some(Directory { revision, ..Directory::new(tx.catalog().await?, &tx.hosts().await?) }))
+    let reserved = tx.reserved_addresses().await?.into_keys();
+    let withheld = reserved.chain(app.site.own_addresses()).collect();
+    let directory = Directory::new(tx.catalog().await?, &tx.hosts().await?);
+    Ok(Some(Directory { revision, withheld, ..directory }))
 }

@@ -13,10 +13,10 @@ pub(crate) struct Loader {
     /// As it is asked for, and as it is named in `DIR/ipxe/`.
     pub(crate) name: String,
     /// DHCP option 93.
-    architectures: Vec<u16>,
+    pub(crate) architectures: Vec<u16>,
     /// For a NIC whose ROM is an iPXE that lacks what Lariat needs.
     #[serde(default)]
-    for_ipxe_rom: bool,
+    pub(crate) for_ipxe_rom: bool,
     installed_at: Vec<PathBuf>,
 }
 
@@ -42,5 +42,21 @@ impl Loader {
         found.cloned().ok_or_else(|| {
             format!("the loader is not installed: install iPXE, or put it at {}", own.display())
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_architecture_has_its_loader() {
+        let loader = |number, rom| Loader::for_architecture(number, rom).map(|it| it.name.as_str());
+        let (x64, arm64) = (Some("ipxe-x86_64.efi"), Some("ipxe-arm64.efi"));
+        assert_eq!(
+            [0, 7, 9, 11, 16, 19, 27].map(|number| loader(number, false)),
+            [Some("undionly.kpxe"), x64, x64, arm64, x64, arm64, None]
+        );
+        assert_eq!([loader(0, true), loader(7, true)], [Some("ipxe.pxe"), x64]);
     }
 }

@@ -57,6 +57,7 @@ impl Server {
         pages: impl FnOnce(App) -> Router,
     ) -> Result<Self, StartError> {
         let sockets = Sockets::bind(config)?;
+        sockets.site.unserved.iter().for_each(|why| tracing::warn!("{why}"));
         let data_dir = DataDir::open(&config.data_dir)?;
         let store = open_store(config, &data_dir).await?;
         let (vault, ca) = data_dir.keys(&store).await?;
@@ -71,23 +72,22 @@ impl Server {
         let tls = tls.map_err(|error| {
             StartError(format!("cannot make the server's certificate: {error}"))
         })?;
-        let leases =
-            dhcp::Leases::load(&app).await.map_err(|error| StartError(error.to_string()))?;
+        let leases = app.store.read().await?.all_leases().await?;
 
         let (plain, secure) = http::routers(&app, pages(app.clone()));
         let mut tasks = JoinSet::new();
         tasks.spawn(http::serve(sockets.http, None, plain).map(Ok));
         tasks.spawn(http::serve(sockets.https, Some(Arc::new(tls).into()), secure).map(Ok));
         tasks.spawn(worker::run(app.clone()).map(Ok));
-        for (socket, link) in sockets.dhcp {
-            tasks.spawn(dhcp::serve(app.clone(), leases.clone(), socket, link));
+        if !sockets.boot.dhcp.is_empty() {
+            tasks.spawn(dhcp::serve(app.clone(), leases, sockets.boot.dhcp));
         }
-        for socket in sockets.tftp {
+        for socket in sockets.boot.tftp {
             tasks.spawn(tftp::serve(app.clone(), socket));
         }
-        if !sockets.dns.is_empty() {
+        if !sockets.boot.dns.is_empty() {
             let upstreams = config.dns_forward.iter().map(|&address| (address, dns::PORT).into());
-            tasks.spawn(dns::serve(app.clone(), sockets.dns, upstreams.collect()));
+            tasks.spawn(dns::serve(app.clone(), sockets.boot.dns, upstreams.collect()));
         }
 
         // The command line finds a local server by this file.

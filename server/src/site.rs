@@ -10,26 +10,35 @@ pub(crate) struct Site {
     pub(crate) advertised: Vec<IpAddr>,
     /// Whether DHCP and TFTP run at all.
     pub(crate) has_interfaces: bool,
+    pub(crate) interfaces: Vec<Interface>,
+    /// Why each port that the server runs without could not be had.
+    pub(crate) unserved: Vec<Refusal>,
     pub(crate) http_port: u16,
     pub(crate) https_port: u16,
 }
 
-impl Site {
-    /// The advertised addresses, those that share the longest prefix with `machine` first.
-    fn nearest_first(&self, machine: Option<IpAddr>) -> Vec<IpAddr> {
-        let mut addresses = self.advertised.clone();
-        // Nodes boot over IPv4, so that comes first when nothing else decides.
-        addresses.sort_by_key(|&address| match machine {
-            Some(machine) if machine.is_ipv4() == address.is_ipv4() => {
-                (0, (AddressRange::number(machine) ^ AddressRange::number(address)).checked_ilog2())
-            }
-            _ => (1 + u8::from(address.is_ipv6()), None),
-        });
-        addresses
-    }
+#[derive(Debug, Clone)]
+pub(crate) struct Interface {
+    pub(crate) name: String,
+    /// Never empty.
+    pub(crate) addresses: Vec<Ipv4Addr>,
+}
 
+/// Why a port or an interface cannot be had.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{cause}; {remedy}")]
+pub(crate) struct Refusal {
+    pub(crate) cause: String,
+    pub(crate) remedy: String,
+    pub(crate) lacks_privilege: bool,
+}
+
+impl Site {
     pub(crate) fn address_for(&self, machine: Option<IpAddr>) -> IpAddr {
-        self.nearest_first(machine).first().copied().unwrap_or(Ipv4Addr::LOCALHOST.into())
+        nearest_first(self.advertised.clone(), machine)
+            .first()
+            .copied()
+            .unwrap_or(Ipv4Addr::LOCALHOST.into())
     }
 
     /// The start of every boot URL.
@@ -37,8 +46,14 @@ impl Site {
         format!("http://{}", SocketAddr::new(self.address_for(machine), self.http_port))
     }
 
+    /// TFTP listens on the interfaces' own addresses, whatever is advertised.
+    pub(crate) fn tftp_address_for(&self, machine: IpAddr) -> Option<IpAddr> {
+        let own = self.interfaces.iter().flat_map(|it| &it.addresses).map(|&it| it.into());
+        nearest_first(own.collect(), Some(machine)).first().copied()
+    }
+
     pub(crate) fn servers_for(&self, machine: Option<IpAddr>) -> Vec<SocketAddr> {
-        let addresses = self.nearest_first(machine).into_iter();
+        let addresses = nearest_first(self.advertised.clone(), machine).into_iter();
         addresses.map(|address| SocketAddr::new(address, self.https_port)).collect()
     }
 
@@ -53,6 +68,18 @@ impl Site {
     }
 }
 
+/// Those that share the longest prefix with `machine` first.
+fn nearest_first(mut addresses: Vec<IpAddr>, machine: Option<IpAddr>) -> Vec<IpAddr> {
+    // Nodes boot over IPv4, so that comes first when nothing else decides.
+    addresses.sort_by_key(|&address| match machine {
+        Some(machine) if machine.is_ipv4() == address.is_ipv4() => {
+            (0, (AddressRange::number(machine) ^ AddressRange::number(address)).checked_ilog2())
+        }
+        _ => (1 + u8::from(address.is_ipv6()), None),
+    });
+    addresses
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -63,7 +90,9 @@ mod tests {
             ["2001:db8::1", "10.10.0.1", "10.11.0.1"].map(|text| text.parse().unwrap());
         let site = Site {
             advertised: advertised.into(),
-            has_interfaces: true,
+            has_interfaces: false,
+            interfaces: vec![],
+            unserved: vec![],
             http_port: 80,
             https_port: 443,
         };

@@ -1,101 +1,144 @@
 //! Takes all of the server's ports before anything else is started, or says why it cannot.
 
 use std::{
+    collections::BTreeSet,
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::Path,
 };
 
+use lariat_dhcp::{PROXY_PORT, SERVER_PORT};
 use lariat_model::text;
 use tokio::net::{TcpListener, TcpSocket, UdpSocket};
 
-use crate::{Config, StartError, dhcp, dns, site::Site};
+use crate::{
+    Config, StartError, dhcp, dns,
+    site::{Interface, Refusal, Site},
+};
+
+const TFTP_PORT: u16 = 69;
 
 pub(crate) struct Sockets {
     pub(crate) http: TcpListener,
     pub(crate) https: TcpListener,
-    /// One an interface, with that interface's addresses.
-    pub(crate) dhcp: Vec<(UdpSocket, Vec<Ipv4Addr>)>,
-    /// One an address.
-    pub(crate) tftp: Vec<std::net::UdpSocket>,
-    /// One pair an address.
-    pub(crate) dns: Vec<(UdpSocket, TcpListener)>,
+    pub(crate) boot: BootSockets,
     pub(crate) site: Site,
+}
+
+/// What runs on the named interfaces: DHCP for each of them, and the rest for each address.
+#[derive(Default)]
+pub(crate) struct BootSockets {
+    pub(crate) dhcp: Vec<dhcp::Listener>,
+    pub(crate) tftp: Vec<std::net::UdpSocket>,
+    pub(crate) dns: Vec<(UdpSocket, TcpListener)>,
+    pub(crate) interfaces: Vec<Interface>,
+    /// Why the server cannot start.
+    pub(crate) refused: Vec<Refusal>,
+    /// What it runs without. Many a site has its own DNS on this machine, and no use for a proxy.
+    pub(crate) unserved: Vec<Refusal>,
 }
 
 impl Sockets {
     pub(crate) fn bind(config: &Config) -> Result<Self, StartError> {
-        let (mut dhcp, mut tftp, mut own) = (Vec::new(), Vec::new(), Vec::new());
-        for interface in config.interfaces.iter().collect::<std::collections::BTreeSet<_>>() {
-            let link = ipv4_addresses(interface)?;
-            let socket = dhcp::bind(interface).map_err(|error| {
-                refused(
-                    &format!("DHCP on {interface}, UDP port 67"),
-                    &error,
-                    "stop the other DHCP server",
-                )
-            })?;
-            for &address in &link {
-                tftp.push(std::net::UdpSocket::bind((address, 69)).map_err(|error| {
-                    refused(
-                        &format!("TFTP on {address}, UDP port 69"),
-                        &error,
-                        "stop the other TFTP server",
-                    )
-                })?);
-            }
-            own.extend(link.iter().copied().map(IpAddr::V4));
-            dhcp.push((socket, link));
+        let boot = BootSockets::bind(&config.interfaces);
+        if let Some(refusal) = boot.refused.first() {
+            return Err(refusal.clone().into());
         }
-        let dns = own.iter().filter_map(|&address| dns::bind((address, dns::PORT).into()).ok());
-        let dns = dns.collect();
         let ((http, http_port), (https, https_port)) =
             (listen("http", config.http)?, listen("https", config.https)?);
-
-        // Without either, machines can be sent only to where the web ports are.
-        let fallback = [config.http.ip(), config.https.ip()]
-            .into_iter()
-            .find(|address| !address.is_unspecified());
-        let advertised =
-            [config.advertise.clone(), own].into_iter().find(|addresses| !addresses.is_empty());
-        let advertised =
-            advertised.unwrap_or_else(|| vec![fallback.unwrap_or(Ipv4Addr::LOCALHOST.into())]);
-        if let Some(address) =
-            advertised.iter().find(|address| address.is_unspecified() || address.is_multicast())
-        {
-            return Err(StartError(format!(
-                "machines cannot be sent to {address}: give --advertise one of this server's addresses"
-            )));
-        }
-        let site = Site { advertised, has_interfaces: !dhcp.is_empty(), http_port, https_port };
-        Ok(Self { http, https, dhcp, tftp, dns, site })
+        let site = Site {
+            advertised: advertised(config, &boot.interfaces)?,
+            has_interfaces: !boot.interfaces.is_empty(),
+            interfaces: boot.interfaces.clone(),
+            unserved: boot.unserved.clone(),
+            http_port,
+            https_port,
+        };
+        Ok(Self { http, https, boot, site })
     }
 }
 
-fn ipv4_addresses(interface: &str) -> Result<Vec<Ipv4Addr>, StartError> {
+impl BootSockets {
+    pub(crate) fn bind(interfaces: &[String]) -> Self {
+        let mut sockets = Self::default();
+        for name in interfaces.iter().collect::<BTreeSet<_>>() {
+            match interface(name) {
+                Ok(interface) => sockets.add(interface),
+                Err(refusal) => sockets.refused.push(refusal),
+            }
+        }
+        sockets
+    }
+
+    fn add(&mut self, interface: Interface) {
+        let Interface { name, addresses } = &interface;
+        let refusal = |service: &str, on: &dyn std::fmt::Display, port: u16, error| {
+            let remedy = format!("stop the other {service} server");
+            refused(&format!("{service} on {on}, UDP port {port}"), &error, &remedy)
+        };
+        match dhcp::bind(name, addresses, SERVER_PORT) {
+            Ok(listener) => self.dhcp.push(listener),
+            Err(error) => self.refused.push(refusal("DHCP", name, SERVER_PORT, error)),
+        }
+        match dhcp::bind(name, addresses, PROXY_PORT) {
+            Ok(listener) => self.dhcp.push(listener),
+            Err(error) => self.unserved.push(refusal("ProxyDHCP", name, PROXY_PORT, error)),
+        }
+        for &address in addresses {
+            match std::net::UdpSocket::bind((address, TFTP_PORT)) {
+                Ok(socket) => self.tftp.push(socket),
+                Err(error) => self.refused.push(refusal("TFTP", &address, TFTP_PORT, error)),
+            }
+            match dns::bind((address, dns::PORT).into()) {
+                Ok(sockets) => self.dns.push(sockets),
+                Err(error) => self.unserved.push(refusal("DNS", &address, dns::PORT, error)),
+            }
+        }
+        self.interfaces.push(interface);
+    }
+}
+
+fn advertised(config: &Config, interfaces: &[Interface]) -> Result<Vec<IpAddr>, StartError> {
+    let own = interfaces.iter().flat_map(|it| &it.addresses).map(|&it| it.into()).collect();
+    // Without either, machines can be sent only to where the web ports are.
+    let web = [config.http.ip(), config.https.ip()].into_iter().find(|it| !it.is_unspecified());
+    let advertised = ([config.advertise.clone(), own].into_iter().find(|list| !list.is_empty()))
+        .unwrap_or_else(|| vec![web.unwrap_or(Ipv4Addr::LOCALHOST.into())]);
+    match advertised.iter().find(|address| address.is_unspecified() || address.is_multicast()) {
+        Some(address) => Err(StartError(format!(
+            "machines cannot be sent to {address}: give --advertise one of this server's addresses"
+        ))),
+        None => Ok(advertised),
+    }
+}
+
+pub(crate) fn interface(name: &str) -> Result<Interface, Refusal> {
+    let refusal = |cause, remedy| Refusal { cause, remedy, lacks_privilege: false };
     let all = if_addrs::get_if_addrs()
-        .map_err(|error| StartError(format!("cannot list the interfaces: {error}")))?;
+        .map_err(|error| refusal("cannot list the interfaces".into(), error.to_string()))?;
     // An address with a label, `eth0:1`, is listed under that.
-    let on_it = all.iter().filter(|found| found.name.split(':').next() == Some(interface));
+    let on_it = all.iter().filter(|found| found.name.split(':').next() == Some(name));
     let addresses: Vec<Ipv4Addr> = (on_it.map(if_addrs::Interface::ip))
         .filter_map(|address| if let IpAddr::V4(address) = address { Some(address) } else { None })
         .collect();
     if !addresses.is_empty() {
-        return Ok(addresses);
+        return Ok(Interface { name: name.into(), addresses });
     }
     let usable = all.iter().filter(|found| found.ip().is_ipv4()).map(|found| found.name.as_str());
-    let usable = text::list(usable.collect::<std::collections::BTreeSet<_>>());
-    Err(StartError(match Path::new("/sys/class/net").join(interface).exists() {
-        true => format!(
-            "interface {interface} has no IPv4 address: give it one in the subnet that it serves"
+    let usable = text::list(usable.collect::<BTreeSet<_>>());
+    Err(match !name.contains('/') && Path::new("/sys/class/net").join(name).exists() {
+        true => refusal(
+            format!("interface {name} has no IPv4 address"),
+            "give it one in the subnet that it serves".into(),
         ),
-        false => {
-            format!("there is no interface named {interface}: --interface takes one of {usable}")
-        }
-    }))
+        false => refusal(
+            format!("there is no interface named {}", text::line(name, 64)),
+            format!("--interface takes one of {usable}"),
+        ),
+    })
 }
 
-fn listen(flag: &str, address: SocketAddr) -> Result<(TcpListener, u16), StartError> {
+pub(crate) fn listen(flag: &str, address: SocketAddr) -> Result<(TcpListener, u16), Refusal> {
     let listen = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
@@ -110,18 +153,25 @@ fn listen(flag: &str, address: SocketAddr) -> Result<(TcpListener, u16), StartEr
     })
 }
 
-fn refused(what: &str, error: &io::Error, if_in_use: &str) -> StartError {
-    StartError(match error.kind() {
-        io::ErrorKind::AddrInUse => {
-            format!("cannot serve {what}: the port is already in use; {if_in_use}")
-        }
-        io::ErrorKind::PermissionDenied => format!(
-            "cannot serve {what}: permission denied; ports below 1024 need root or the privilege \
-             CAP_NET_BIND_SERVICE (`setcap cap_net_bind_service=+ep` on the executable)"
+fn refused(what: &str, error: &io::Error, if_in_use: &str) -> Refusal {
+    let (why, remedy) = match error.kind() {
+        io::ErrorKind::AddrInUse => ("the port is already in use".into(), if_in_use),
+        io::ErrorKind::PermissionDenied => (
+            "permission denied".into(),
+            "ports below 1024 need root or the privilege CAP_NET_BIND_SERVICE \
+             (`setcap cap_net_bind_service=+ep` on the executable)",
         ),
         io::ErrorKind::AddrNotAvailable => {
-            format!("cannot serve {what}: this machine has no such address")
+            ("this machine has no such address".into(), "give one that `ip address` lists")
         }
-        _ => format!("cannot serve {what}: {error}"),
-    })
+        _ => (error.to_string(), "see what the kernel's log says"),
+    };
+    let lacks_privilege = error.kind() == io::ErrorKind::PermissionDenied;
+    Refusal { cause: format!("cannot serve {what}: {why}"), remedy: remedy.into(), lacks_privilege }
+}
+
+impl From<Refusal> for StartError {
+    fn from(refusal: Refusal) -> Self {
+        Self(refusal.to_string())
+    }
 }

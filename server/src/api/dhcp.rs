@@ -1,5 +1,56 @@
-//! Leases.
+//! Leases, and the settings for other DHCP servers.
 
-pub(super) fn routes() -> axum::Router<crate::App> {
-    axum::Router::new()
+use std::net::Ipv4Addr;
+
+use axum::{
+    Json, Router,
+    extract::{Path, State},
+    routing::get,
+};
+use lariat_model::{Name, api::Page, lease::LeaseView};
+
+use super::paging::Paging;
+use crate::{App, Error, Result, access::Operator, http::Parsed, leases};
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .route("/leases", get(all_leases))
+        .route("/subnets/{name}/leases", get(subnets_leases))
+        .route("/subnets/{name}/dhcp-config/{server}", get(other_servers_config))
+}
+
+async fn all_leases(
+    State(app): State<App>,
+    operator: Operator,
+    paging: Paging,
+) -> Result<Json<Page<LeaseView>>> {
+    page(&paging, leases::list(&app, &operator, None, &paging.q).await?)
+}
+
+async fn subnets_leases(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<Name>,
+    paging: Paging,
+) -> Result<Json<Page<LeaseView>>> {
+    page(&paging, leases::list(&app, &operator, Some(&name), &paging.q).await?)
+}
+
+fn page(paging: &Paging, leases: Vec<LeaseView>) -> Result<Json<Page<LeaseView>>> {
+    let after = match paging.cursor.as_str() {
+        "" => Ipv4Addr::UNSPECIFIED,
+        cursor => cursor
+            .parse()
+            .map_err(|_| Error::Invalid("`cursor` is the `next` of the page before".into()))?,
+    };
+    let rest = leases.into_iter().filter(|view| view.lease.address > after);
+    Ok(Json(paging.page(rest, |view| view.lease.address.to_string())))
+}
+
+async fn other_servers_config(
+    State(app): State<App>,
+    operator: Operator,
+    Path((name, server)): Path<(String, String)>,
+) -> Result<String> {
+    leases::other_servers_config(&app, &operator, &name.parse()?, server.parse()?).await
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use lariat_model::{
-    HostName, Name,
+    HostName, Mac, Name,
     inventory::{BmcUrl, Kind, Purpose, Subnet},
 };
 
@@ -52,6 +52,7 @@ pub(super) fn assign(
     }
 
     let taken = (holders.keys().chain(world.reserved.keys()).chain(moves.reserved.keys()))
+        .chain(world.guests.keys())
         .chain(&world.own_addresses)
         .copied()
         .chain(drafts.iter().filter_map(|draft| given_bmc(&draft.new)));
@@ -103,7 +104,13 @@ fn claim<'a>(
             (None, None) if !already_held && world.own_addresses.contains(&address) => {
                 format!("{address} is the server's own address")
             }
-            (None, None) => continue,
+            (None, None) => match world.guests.get(&address) {
+                Some(lease) if !already_held && !is_its_nic(new, lease.mac) => format!(
+                    "{address} is leased to {} until {}: wait, or choose another",
+                    lease.mac, lease.expires_at
+                ),
+                _ => continue,
+            },
         };
         problems.clash(Kind::Host, &new.name, why);
     }
@@ -150,6 +157,10 @@ fn is_same_machine(former: &Former, host: &Declared) -> bool {
     former.macs.iter().any(|mac| host.spec.macs.contains(mac))
 }
 
+fn is_its_nic(host: &Declared, mac: Mac) -> bool {
+    host.spec.macs.contains(&mac) || host.spec.bmc.as_ref().is_some_and(|bmc| bmc.mac == Some(mac))
+}
+
 /// The addresses that need no allocating: pinned, already held, or reserved for this machine.
 fn chosen(
     world: &World,
@@ -191,6 +202,9 @@ fn chosen(
             );
         } else if subnet.gateway == Some(address) {
             problems.clash(Kind::Host, host, format!("{address} is the gateway of subnet {name}"));
+        } else if subnet.is_in_pool(address) {
+            let why = format!("{address} is in the pool of subnet {name}; move one of the two");
+            problems.clash(Kind::Host, host, why);
         } else if subnet.usable().contains(address) {
         } else if pin.is_some() {
             problems.invalid(

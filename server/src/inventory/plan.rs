@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    store::{Catalog, Declared, Former, HostId, HostRow},
+    store::{Catalog, Declared, Former, HostId, HostRow, Lease},
     vault::{Purpose, Vault},
 };
 
@@ -26,6 +26,8 @@ pub(super) struct World {
     pub(super) hosts: Vec<HostRow>,
     pub(super) reserved: BTreeMap<IpAddr, Former>,
     pub(super) freed: BTreeMap<IpAddr, Timestamp>,
+    /// What machines that are no hosts have now, also from a pool that has since been moved.
+    pub(super) guests: BTreeMap<IpAddr, Lease>,
     pub(super) own_addresses: Vec<IpAddr>,
 }
 

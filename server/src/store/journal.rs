@@ -24,23 +24,20 @@ type Queued = (Write, Option<oneshot::Sender<()>>);
 pub(crate) struct Journal(mpsc::Sender<Queued>);
 
 impl Journal {
-    /// The writer ends when the journal is dropped.
+    /// The writer has a thread of its own, so that no lease waits behind the downloads. It ends
+    /// when the journal is dropped.
     pub(crate) fn start(store: Store) -> Self {
-        let (sender, mut receiver) = mpsc::channel::<Queued>(CAPACITY);
-        tokio::spawn(async move {
-            let mut batch = Vec::new();
-            while receiver.recv_many(&mut batch, CAPACITY).await > 0 {
-                match commit(&store, &mut batch).await {
-                    Ok(()) => batch
-                        .drain(..)
-                        .filter_map(|(_, done)| done)
-                        .for_each(|done| _ = done.send(())),
-                    Err(error) => tracing::error!(%error, writes = batch.len(), "could not commit"),
-                }
-                batch.clear();
-            }
-        });
+        let (sender, receiver) = mpsc::channel::<Queued>(CAPACITY);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let writer = std::thread::Builder::new().name("journal".into());
+        (runtime.and_then(|it| writer.spawn(move || it.block_on(write(store, receiver)))))
+            .expect("a server that is starting can have a thread");
         Self(sender)
+    }
+
+    /// Whether there is room for what strangers cause, beside what hosts may need.
+    pub(crate) fn has_room(&self) -> bool {
+        self.0.capacity() > CAPACITY / 4
     }
 
     /// Queues the write at once, and is ready when it is on disk.
@@ -60,22 +57,36 @@ impl Journal {
     }
 }
 
+async fn write(store: Store, mut receiver: mpsc::Receiver<Queued>) {
+    let mut batch = Vec::new();
+    while receiver.recv_many(&mut batch, CAPACITY).await > 0 {
+        match commit(&store, &mut batch).await {
+            Ok(()) => {
+                batch.drain(..).filter_map(|(_, done)| done).for_each(|done| _ = done.send(()))
+            }
+            Err(error) => tracing::error!(%error, writes = batch.len(), "could not commit"),
+        }
+        batch.clear();
+    }
+}
+
 async fn commit(store: &Store, batch: &mut [Queued]) -> Result<()> {
     // Every transaction locks hosts in the order of their ids, so PostgreSQL sees no deadlock.
     batch.sort_by_key(|(write, _)| match write {
         Write::Firmware(host, _) | Write::CheckIn { host, .. } => Some(*host),
         Write::Event(_) | Write::Lease(_) => None,
     });
-    let mut tx = store.write().await?;
-    for (write, _) in batch {
+    let (mut tx, mut leases) = (store.write().await?, Vec::new());
+    for (write, _) in &*batch {
         match *write {
             Write::Event(ref event) => tx.add_event(event).await?,
-            Write::Lease(ref lease) => tx.save_lease(lease).await?,
+            Write::Lease(ref lease) => leases.push(lease),
             Write::Firmware(host, firmware) => tx.set_firmware(host, firmware).await?,
             Write::CheckIn { host, stage, from, at } => {
                 tx.set_seen(host, Some(stage), Some(from), at).await?;
             }
         }
     }
+    tx.save_leases(leases).await?;
     tx.commit().await
 }

@@ -10,7 +10,7 @@ use super::{Dialect, Error, Result};
 
 pub(crate) struct Tx {
     inner: Transaction<'static, Any>,
-    dialect: Dialect,
+    pub(super) dialect: Dialect,
 }
 
 impl Tx {
@@ -59,7 +59,7 @@ impl Tx {
     }
 
     /// The database's clock in milliseconds, on which all of its servers agree.
-    pub(super) async fn clock(&mut self) -> Result<i64> {
+    pub(crate) async fn clock(&mut self) -> Result<i64> {
         let sql = match self.dialect {
             Dialect::Sqlite => "SELECT CAST(unixepoch('subsec') * 1000 AS BIGINT) AS n",
             Dialect::Postgres => {

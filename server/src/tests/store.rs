@@ -77,11 +77,19 @@ async fn work_has_one_claimant_and_a_stale_one_cannot_renew(server: TestServer) 
 async fn a_committed_lease_outlives_the_server(mut server: TestServer) {
     let now = server.app().now();
     let expires_at = now + SignedDuration::from_hours(1);
-    let lease =
-        Lease { address: [198, 18, 11, 10].into(), mac: mac(1).parse().unwrap(), expires_at };
-    server.app().journal.commit(Write::Lease(lease)).await.unwrap();
+    let lease = Lease {
+        address: [198, 18, 11, 10].into(),
+        mac: mac(1).parse().unwrap(),
+        kind: "host".parse().unwrap(),
+        expires_at,
+        client: Default::default(),
+    };
+    server.app().journal.commit(Write::Lease(lease.clone())).await.unwrap();
     server.restart().await;
-    assert_eq!(server.app().store.read().await.unwrap().leases(now).await.unwrap(), [lease]);
+    assert_eq!(
+        server.app().store.read().await.unwrap().leases(now).await.unwrap(),
+        std::slice::from_ref(&lease)
+    );
 
     server.app().store.close().await;
     assert!(server.app().journal.commit(Write::Lease(lease)).await.is_err());

@@ -1,20 +1,26 @@
 //! What kind of program sent a request, and what it is to boot next.
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
 use lariat_model::inventory::Firmware;
 
-use super::wire::{self, Request, option};
-use crate::loaders::Loader;
+use crate::{
+    Network, Request,
+    wire::{self, option},
+};
 
 /// iPXE's features, in option 175.
 const HTTP: u8 = 0x13;
 const BZIMAGE: u8 = 0x18;
 const EFI: u8 = 0x24;
 
+/// In option 93.
+const ARM64: u16 = 11;
+const ARM64_HTTP: u16 = 19;
+
 /// A number is the architecture, from option 93.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Client {
+pub(crate) enum Client {
     Pxe(u16),
     HttpBoot(u16),
     Ipxe(u16),
@@ -24,16 +30,16 @@ pub(super) enum Client {
     Other,
 }
 
-pub(super) enum Next {
+pub(crate) enum Next {
     Nothing,
-    Tftp(&'static Loader),
-    Http(&'static Loader),
-    Script,
+    Tftp(&'static str),
+    Http(&'static str),
+    Script { query: &'static str },
     UnknownArchitecture(u16),
 }
 
 impl Client {
-    pub(super) fn of(request: &Request) -> Self {
+    pub(crate) fn of(request: &Request) -> Self {
         let vendor = request.option(option::VENDOR_CLASS).unwrap_or_default();
         // A ROM that leaves out option 93 may still say `PXEClient:Arch:00007`.
         let from_vendor = || std::str::from_utf8(vendor).ok()?.split(':').nth(2)?.parse().ok();
@@ -41,11 +47,9 @@ impl Client {
 
         // iPXE sends its user class without the length that RFC 3004 asks for.
         if matches!(request.option(option::USER_CLASS), Some(b"iPXE" | b"\x04iPXE")) {
-            let can_boot = request.option(option::IPXE).is_none_or(|encapsulated| {
-                let mut features = BTreeMap::new();
-                wire::gather(encapsulated, &mut features);
-                features.contains_key(&HTTP)
-                    && (features.contains_key(&BZIMAGE) || features.contains_key(&EFI))
+            let can_boot = request.option(option::IPXE).is_none_or(|features| {
+                let has = |feature| wire::suboption(features, feature).is_some();
+                has(HTTP) && (has(BZIMAGE) || has(EFI))
             });
             if can_boot { Self::Ipxe(architecture) } else { Self::WeakIpxe(architecture) }
         } else if vendor.starts_with(b"PXEClient") {
@@ -57,21 +61,21 @@ impl Client {
         }
     }
 
-    pub(super) fn next(self) -> Next {
-        let loader = |number, is_ipxe_rom, by: fn(&'static Loader) -> Next| {
-            Loader::for_architecture(number, is_ipxe_rom)
-                .map_or(Next::UnknownArchitecture(number), by)
+    pub(crate) fn next(self, network: &Network<'_>) -> Next {
+        let loader = |number, is_ipxe_rom, by: fn(&'static str) -> Next| {
+            (network.loader)(number, is_ipxe_rom).map_or(Next::UnknownArchitecture(number), by)
         };
         match self {
             Self::Pxe(number) => loader(number, false, Next::Tftp),
             Self::WeakIpxe(number) => loader(number, true, Next::Tftp),
             Self::HttpBoot(number) => loader(number, false, Next::Http),
-            Self::Ipxe(_) => Next::Script,
+            Self::Ipxe(ARM64 | ARM64_HTTP) => Next::Script { query: "?arch=arm64" },
+            Self::Ipxe(_) => Next::Script { query: "" },
             Self::Other => Next::Nothing,
         }
     }
 
-    pub(super) fn firmware(self) -> Option<Firmware> {
+    pub(crate) fn firmware(self) -> Option<Firmware> {
         match self {
             Self::Pxe(0) | Self::Ipxe(0) | Self::WeakIpxe(0) => Some(Firmware::Bios),
             Self::Other => None,
