@@ -70,7 +70,8 @@ pub(crate) enum Command {
     /// Print what a host is given, with secrets masked
     ///
     /// `ipxe` is the script that it would get now, and `install` the one for a build. `ignition`
-    /// is the installed system's first-boot config, and `live` the live system's.
+    /// is the installed system's first-boot config, and `live` the live system's. `answer` is a
+    /// custom installer's answer file.
     Render {
         name: HostName,
         #[arg(value_parser = one_of!(Rendering))]
@@ -134,7 +135,7 @@ pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Resul
                 .text()
                 .await?;
             match what {
-                Rendering::Ipxe | Rendering::Install if out.json => {
+                Rendering::Ipxe | Rendering::Install | Rendering::Answer if out.json => {
                     out.data(&text, || Ok(String::new()))
                 }
                 _ => Ok(std::io::stdout().write_all(text.as_bytes())?),
@@ -182,6 +183,8 @@ fn describe(host: &HostView) -> String {
         ("protected", declared.protected.then(|| "yes".into())),
         ("group", Some(declared.group.to_string())),
         ("image", status.effective.image.as_ref().map(ToString::to_string)),
+        ("built from", status.built_from.as_ref().map(ToString::to_string)),
+        ("arch", status.architecture().map(|architecture| architecture.to_string())),
         ("macs", Some(text::list(&declared.macs))),
         ("addresses", Some(addresses.collect::<Vec<_>>().join("\n"))),
         ("bmc", status.bmc_url.map(|url| url.to_string())),

@@ -1,6 +1,7 @@
 //! Reads an inventory, and resolves what only this machine can: its paths and its secrets.
 
 use std::{
+    borrow::Cow,
     fs::File,
     io::{self, Read},
     path::Path,
@@ -10,7 +11,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use lariat_model::{
     Digest, Secret, Size,
-    inventory::{Host, Image},
+    inventory::{Host, Image, LARGEST_ANSWER},
 };
 use reqwest::Method;
 use ring::digest;
@@ -28,11 +29,7 @@ pub(crate) fn parse<T: DeserializeOwned>(file: impl Read) -> Result<T> {
     if file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
         bail!("an inventory may have {} at most: split it", Size(LARGEST_FILE));
     }
-    let (yaml, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-    if is_damaged || yaml.contains('\0') {
-        let line = yaml.split(['\u{fffd}', '\0']).next().unwrap_or_default().split('\n').count();
-        bail!("line {line} is not UTF-8 text: save the file as UTF-8");
-    }
+    let yaml = decode(&bytes)?;
     if yaml.trim().is_empty() {
         bail!("it is empty: an inventory begins with `version: 1`");
     }
@@ -56,6 +53,15 @@ pub(crate) fn parse<T: DeserializeOwned>(file: impl Read) -> Result<T> {
         anyhow!(error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
     })?;
     refuse_lossy_numbers(&yaml).map(|()| parsed)
+}
+
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    if is_damaged || text.contains('\0') {
+        let line = text.split(['\u{fffd}', '\0']).next().unwrap_or_default().split('\n').count();
+        bail!("line {line} is not UTF-8 text: save the file as UTF-8");
+    }
+    Ok(text)
 }
 
 /// To YAML `1.30` is the number 1.3, which is seldom what a version's author meant.
@@ -105,8 +111,14 @@ pub(crate) fn resolve_secrets(host: &mut Host, base: &Path) -> Result<()> {
 }
 
 /// Uploads the image's files, unless the server has them, and puts their digests in place of
-/// their paths.
+/// their paths. The answer file's text goes with the image.
 pub(crate) async fn upload_files(client: &Client, image: &mut Image, base: &Path) -> Result<()> {
+    if let Some(path) = image.answer_file.take().map(|file| base.join(file)) {
+        let text = read_answer(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        if image.answer.replace(text).is_some() {
+            bail!("give `answer_file` or `answer`, not both");
+        }
+    }
     for file in [&mut image.kernel, &mut image.initramfs, &mut image.rootfs].into_iter().flatten() {
         if file.starts_with("sha256:") {
             continue;
@@ -124,6 +136,17 @@ pub(crate) async fn upload_files(client: &Client, image: &mut Image, base: &Path
         *file = digest.to_string();
     }
     Ok(())
+}
+
+fn read_answer(path: &Path) -> Result<String> {
+    let (mut bytes, limit) = (Vec::new(), LARGEST_ANSWER as u64);
+    if File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? > LARGEST_ANSWER {
+        bail!("an answer file may have {limit} bytes at most: have it fetch the rest from /files");
+    }
+    match decode(&bytes)? {
+        text if text.trim().is_empty() => bail!("it is empty"),
+        text => Ok(text.into_owned()),
+    }
 }
 
 fn hash(path: &Path) -> Result<Digest> {

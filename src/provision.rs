@@ -49,7 +49,11 @@ pub(crate) async fn run(
         if let Some(why) = host.obstacle(erase) {
             bail!("{name} {why}");
         }
-        question += &format!("  {name}: {}\n", host.status.disk_to_write());
+        let caveat = match host.status.installer_chooses_disk() && !erase {
+            true => ", and Lariat CANNOT CHECK that it is blank",
+            false => "",
+        };
+        question += &format!("  {name}: {}{caveat}\n", host.status.disk_to_write());
         targets.push((name, host.status.target));
     }
     if !yes {

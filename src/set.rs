@@ -31,6 +31,12 @@ pub(crate) async fn run(
         None => ((header::IF_NONE_MATCH, header::HeaderValue::from_static("*")), Map::new()),
     };
     api::keep_declared(kind, &mut current);
+    // The server gives these back under other keys, which the new values replace.
+    for (typed, stored) in [("answer_file=", "answer"), ("initrd=", "initramfs")] {
+        if kind == Kind::Image && keys.iter().any(|key| key.starts_with(typed)) {
+            current.remove(stored);
+        }
+    }
     let yaml = with_keys(current, keys)?;
 
     let here = Path::new("");

@@ -1,16 +1,19 @@
 //! What the API says beyond the inventory's own keys.
 
+mod images;
+
 use std::{collections::BTreeMap, net::IpAddr};
 
+pub use images::{BuiltFrom, ImageStatus, ImageVersion, PruneRequest, Pruned, Pull, Release};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{
-    HostName, Name, Size,
+    HostName, Name,
     agent::Stage,
     hardware::Hardware,
-    inventory::{BmcUrl, Disk, Effective, Group, Host, Image, ImageFiles, Kind, Subnet},
+    inventory::{Architecture, BmcUrl, Disk, Effective, Family, Group, Host, Image, Kind, Subnet},
     lifecycle::{Build, HostState},
     words,
 };
@@ -54,7 +57,7 @@ pub fn keep_declared(kind: Kind, fields: &mut Map<String, Value>) {
 fn status_fields(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::Subnet => &["used", "capacity", "reserved"],
-        Kind::Image => &["release", "pull"],
+        Kind::Image => &["release", "releases", "pull"],
         Kind::Group => &["hosts"],
         Kind::Host => &[
             "id",
@@ -74,6 +77,9 @@ fn status_fields(kind: Kind) -> &'static [&'static str] {
             "recorded_disk",
             "target",
             "build",
+            "built_from",
+            "image_family",
+            "seen_architecture",
         ],
     }
 }
@@ -86,30 +92,6 @@ pub struct SubnetStatus {
     pub capacity: u64,
     /// Addresses kept for machines that may still be using them, with the host that had each.
     pub reserved: BTreeMap<IpAddr, String>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct ImageStatus {
-    /// What a build would boot. None until a stream has been pulled.
-    pub release: Option<Release>,
-    /// The latest pull.
-    pub pull: Option<Pull>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Release {
-    /// None for local files.
-    pub version: Option<String>,
-    #[serde(flatten)]
-    pub files: ImageFiles,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "state", rename_all = "snake_case")]
-pub enum Pull {
-    Running { file: String, done: Size, total: Option<Size> },
-    Done,
-    Failed { error: String },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -144,12 +126,32 @@ pub struct HostStatus {
     pub target: String,
     /// The latest build.
     pub build: Option<Build>,
+    /// What is on its disk. None before its first build, and once another has begun to write.
+    #[serde(default)]
+    pub built_from: Option<BuiltFrom>,
+    /// Of the image that a build would use.
+    #[serde(default)]
+    pub image_family: Option<Family>,
+    /// As its firmware or its agent last said.
+    #[serde(default)]
+    pub seen_architecture: Option<Architecture>,
 }
 
 impl HostStatus {
+    /// Whether a build would leave the disks to a custom installer, which Lariat cannot check.
+    pub fn installer_chooses_disk(&self) -> bool {
+        self.image_family == Some(Family::Custom)
+    }
+
+    /// As declared, or else as last seen.
+    pub fn architecture(&self) -> Option<Architecture> {
+        self.effective.architecture.or(self.seen_architecture)
+    }
+
     /// The disk that a build would write, in words for a confirmation.
     pub fn disk_to_write(&self) -> String {
         match (&self.effective.disk, &self.recorded_disk) {
+            _ if self.installer_chooses_disk() => "the installer chooses the disk itself".into(),
             (Some(selector), _) => format!("the disk that matches `{selector}`"),
             (None, Some(disk)) => format!("{disk}, the disk of its last install"),
             (None, None) => "its only eligible disk".into(),
@@ -199,6 +201,8 @@ words! {
         Ignition = "ignition",
         /// The live system's config.
         Live = "live",
+        /// A custom installer's answer file.
+        Answer = "answer",
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     Mac, Name, Size,
     agent::Stage,
     api::{BootDevice, Change, Power, PowerAction},
-    inventory::Disk,
+    inventory::{Architecture, Disk},
     lifecycle::{Failure, MOST_ATTEMPTS},
 };
 
@@ -23,6 +23,7 @@ pub enum Event {
     IdentityForgotten,
     ImagePullRequested { image: Name },
     ImagePulled { image: Name, version: String },
+    ImagesPruned { versions: Vec<String>, freed: Size },
     SignedIn,
 
     BuildOpened { image: Name, erase: bool },
@@ -30,11 +31,13 @@ pub enum Event {
     WaitingForPowerButton,
     InstallScriptServed { mac: Mac, attempt: u32 },
     DiskScriptServed { mac: Mac },
+    OtherArchitecture { architecture: Architecture },
     IgnitionServed,
     AgentEnrolled { from: IpAddr },
     SecondClaimant { from: IpAddr },
     AgentProgress { note: String },
     LeaveGranted { disk: Disk },
+    InstallerAdmitted { from: IpAddr },
     Built,
     BuildFailed { failure: Failure },
     BuildCancelled,
@@ -109,6 +112,9 @@ impl fmt::Display for Event {
             }
             Self::ImagePullRequested { image } => write!(f, "Pulling image {image}"),
             Self::ImagePulled { image, version } => write!(f, "Pulled image {image}, {version}"),
+            Self::ImagesPruned { versions, freed } => {
+                write!(f, "Pruned {} image versions, and freed {freed}", versions.len())
+            }
             Self::SignedIn => write!(f, "Signed in"),
 
             Self::BuildOpened { image, erase: false } => {
@@ -124,6 +130,9 @@ impl fmt::Display for Event {
                 write!(f, "Sent {mac} to the installer, attempt {attempt} of {MOST_ATTEMPTS}")
             }
             Self::DiskScriptServed { mac } => write!(f, "Sent {mac} to its disk"),
+            Self::OtherArchitecture { architecture } => {
+                write!(f, "The machine turns out to be {architecture}, and gets the files for that")
+            }
             Self::IgnitionServed => write!(f, "The live system fetched its Ignition config"),
             Self::AgentEnrolled { from } => write!(f, "The agent at {from} got its certificate"),
             Self::SecondClaimant { from } => write!(
@@ -132,6 +141,12 @@ impl fmt::Display for Event {
             ),
             Self::AgentProgress { note } => f.write_str(note),
             Self::LeaveGranted { disk } => write!(f, "Gave leave to write {disk}"),
+            Self::InstallerAdmitted { from } => {
+                write!(
+                    f,
+                    "The installer at {from} has its answers, and may write the disk that it chooses"
+                )
+            }
             Self::Built => write!(f, "Built: the disk is written"),
             Self::BuildFailed { failure } => {
                 let cause = failure.cause.lines().next().unwrap_or_default();

@@ -12,7 +12,18 @@ use crate::{Invalid, Mac, api::HostView, lifecycle::HostState, text, words};
 
 const LONGEST: usize = 2_000;
 const DEEPEST: usize = 16;
-const FIELDS: &[&str] = &["name", "state", "group", "image", "mac", "ip", "power", "inactive"];
+const FIELDS: &[&str] = &[
+    "name",
+    "state",
+    "group",
+    "image",
+    "version",
+    "architecture",
+    "mac",
+    "ip",
+    "power",
+    "inactive",
+];
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Query {
@@ -99,6 +110,8 @@ fn values(host: &HostView, field: &str) -> Vec<String> {
         "state" => all([status.state]),
         "group" => all([&host.declared.group]),
         "image" => all(&status.effective.image),
+        "version" => all(status.built_from.as_ref().map(|built| &built.version)),
+        "architecture" => all(status.architecture()),
         "mac" => all(&host.declared.macs),
         "ip" => all(status.addresses.values()),
         "power" => all([status.power]),

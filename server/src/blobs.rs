@@ -1,7 +1,7 @@
 //! Immutable files named by their SHA-256: images and agents.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     fs::{self, File},
     io::{self, Read},
     os::unix::fs::MetadataExt,
@@ -9,9 +9,10 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
+use jiff::Timestamp;
 use lariat_model::Digest;
 use ring::digest;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 use crate::vault;
 
@@ -57,6 +58,53 @@ impl Blobs {
 
     pub(crate) fn has(&self, digest: Digest) -> bool {
         self.path(digest).is_file()
+    }
+
+    /// Zero for one that is not there.
+    pub(crate) fn size(&self, digest: Digest) -> u64 {
+        self.path(digest).metadata().map_or(0, |file| file.len())
+    }
+
+    /// Each other blob's path and size.
+    pub(crate) fn others_than(&self, kept: &BTreeSet<Digest>) -> io::Result<Vec<(PathBuf, u64)>> {
+        self.list("sha256", |digest, _| !kept.contains(&digest))
+    }
+
+    /// The path and size of each download that has not grown since then.
+    pub(crate) fn downloads_before(&self, time: Timestamp) -> io::Result<Vec<(PathBuf, u64)>> {
+        self.list("downloads", |_, changed| changed < time.as_second())
+    }
+
+    /// A file that is not named by a digest is someone else's. Times are seconds since 1970.
+    fn list(
+        &self,
+        folder: &str,
+        is_wanted: impl Fn(Digest, i64) -> bool,
+    ) -> io::Result<Vec<(PathBuf, u64)>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(self.dir.join(folder))? {
+            let entry = entry?;
+            if let (Ok(digest), Ok(file)) =
+                (entry.file_name().to_string_lossy().parse(), entry.metadata())
+                && file.is_file()
+                && is_wanted(digest, file.mtime())
+            {
+                files.push((entry.path(), file.len()));
+            }
+        }
+        Ok(files)
+    }
+
+    /// Takes these files away at once. Their space is freed with the folder, or at the next start.
+    pub(crate) fn set_aside<'a>(
+        &self,
+        files: impl Iterator<Item = &'a Path>,
+    ) -> io::Result<TempDir> {
+        let bin = TempDir::new_in(self.dir.join("uploads"))?;
+        for (number, file) in files.enumerate() {
+            fs::rename(file, bin.path().join(number.to_string()))?;
+        }
+        Ok(bin)
     }
 
     /// Where a download gathers, and is found again after an interruption.
@@ -117,12 +165,26 @@ impl Blobs {
 }
 
 fn hash(path: &Path) -> io::Result<Digest> {
-    let (mut file, mut context) = (File::open(path)?, digest::Context::new(&digest::SHA256));
+    hash_with(path, [&digest::SHA256]).map(|[sha256]| vault::to_digest(sha256))
+}
+
+/// A file's SHA-256 and its SHA-512, in one reading.
+pub(crate) async fn both_hashes(path: PathBuf) -> io::Result<(Digest, digest::Digest)> {
+    let [sha256, sha512] =
+        blocking(move || hash_with(&path, [&digest::SHA256, &digest::SHA512])).await?;
+    Ok((vault::to_digest(sha256), sha512))
+}
+
+fn hash_with<const N: usize>(
+    path: &Path,
+    algorithms: [&'static digest::Algorithm; N],
+) -> io::Result<[digest::Digest; N]> {
+    let (mut file, mut contexts) = (File::open(path)?, algorithms.map(digest::Context::new));
     let mut buffer = vec![0; 256 << 10];
     loop {
         match file.read(&mut buffer)? {
-            0 => return Ok(vault::to_digest(context.finish())),
-            length => context.update(&buffer[..length]),
+            0 => return Ok(contexts.map(digest::Context::finish)),
+            length => contexts.iter_mut().for_each(|context| context.update(&buffer[..length])),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! What booting machines fetch over plain HTTP. Nothing here needs a token, or may hold a secret
 //! other than an attempt's.
 
+use std::path::PathBuf;
+
 use axum::{
     Extension, Router,
-    extract::{Path, Request, State},
+    extract::{Path, RawQuery, Request, State},
     http::{Method, StatusCode, header},
     response::{IntoResponse, Response},
     routing::get,
@@ -24,6 +26,7 @@ pub(crate) fn routes(app: &App) -> Router {
         .route("/boot/ipxe/{mac}", get(script))
         .route("/boot/ignition/{mac}", get(live_config))
         .route("/boot/files/{mac}/{name}", get(file))
+        .route("/boot/flatcar/{mac}/{version}/{name}", get(flatcar_file))
         .route("/boot/loaders/{name}", get(loader))
         .nest_service("/files", files::folder(app.data_dir.join("files")))
         .with_state(app.clone())
@@ -59,10 +62,13 @@ async fn script(
     Extension(peer): Extension<Peer>,
     method: Method,
     Path(mac): Path<String>,
+    RawQuery(query): RawQuery,
 ) -> Response {
+    let mut pairs = query.iter().flat_map(|query| query.split('&'));
+    let arch = pairs.find_map(|pair| pair.strip_prefix("arch="));
     // A HEAD boots nothing, so it must not spend an attempt.
     let script = match mac.parse() {
-        Ok(mac) if method == Method::GET => boot::script(&app, mac, peer.address).await,
+        Ok(mac) if method == Method::GET => boot::script(&app, mac, arch, peer.address).await,
         _ => config::hostless_script(&app, "disk.ipxe", peer.address),
     };
     text("text/plain", script)
@@ -77,7 +83,21 @@ async fn file(
     Path((mac, name)): Path<(String, String)>,
     request: Request,
 ) -> Result<Response> {
-    match boot::file(&app, mac.parse()?, &name, request.method() == Method::GET).await {
+    let is_download = request.method() == Method::GET;
+    send(boot::file(&app, mac.parse()?, &name, is_download).await, request).await
+}
+
+async fn flatcar_file(
+    State(app): State<App>,
+    Path((mac, version, name)): Path<(String, String, String)>,
+    request: Request,
+) -> Result<Response> {
+    let is_download = request.method() == Method::GET;
+    send(boot::flatcar_file(&app, mac.parse()?, &version, &name, is_download).await, request).await
+}
+
+async fn send(blob: Result<PathBuf>, request: Request) -> Result<Response> {
+    match blob {
         Ok(path) => Ok(files::blob(path, request).await),
         Err(error @ Error::NotFound(_)) => Err(error),
         Err(error) => Ok(unavailable(&error)),

@@ -1,17 +1,24 @@
 //! The agent's executable: the server's own, or the operator's, once it is known to run on a node.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 use elf::{ElfBytes, abi, endian::AnyEndian};
-use lariat_model::Digest;
+use lariat_model::{Digest, inventory::Architecture};
 use tokio::sync::Mutex;
 
-use crate::blobs::{Blobs, Health};
+use crate::{
+    blobs::{Blobs, Health},
+    vault::sha256,
+};
 
 /// Fedora CoreOS 40's. Later releases run all that it does.
 const NODES_GLIBC: u32 = 39;
-const NODES_LOADER: &[u8] = b"/lib64/ld-linux-x86-64.so.2\0";
 const NODES_LIBRARIES: &[&str] = &[
+    "ld-linux-aarch64.so.1",
     "ld-linux-x86-64.so.2",
     "libc.so.6",
     "libdl.so.2",
@@ -21,51 +28,96 @@ const NODES_LIBRARIES: &[&str] = &[
     "librt.so.1",
 ];
 
-/// Remembers the blob that was last made, with the file's path and time of change.
+/// Remembers what each architecture's file came to when it was last read.
 #[derive(Default)]
-pub(crate) struct Executables(Mutex<Option<(PathBuf, std::time::SystemTime, Digest)>>);
+pub(crate) struct Executables(Mutex<HashMap<Architecture, (Candidate, Result<Digest, String>)>>);
 
-impl Executables {
-    /// Puts the agent among the blobs, or says why it would not run.
-    pub(crate) async fn publish(&self, data_dir: &Path, blobs: &Blobs) -> Result<Digest, String> {
-        let given = data_dir.join("agents/x86_64");
+/// The file that would be an architecture's agent.
+#[derive(Clone, PartialEq)]
+struct Candidate {
+    path: PathBuf,
+    name: String,
+    changed: Option<SystemTime>,
+}
+
+impl Candidate {
+    fn find(data_dir: &Path, architecture: Architecture) -> Self {
+        let given = data_dir.join("agents").join(architecture.as_str());
         let (path, name) = match given.exists() {
             true => (given.clone(), given.display().to_string()),
             // It names the running file even after an upgrade has replaced that.
             false => ("/proc/self/exe".into(), "the server's own executable".into()),
         };
-        let unreadable = |error| format!("{name} cannot be handed to nodes: {error}");
-        let changed = path.metadata().and_then(|file| file.modified()).map_err(unreadable)?;
+        Self { changed: path.metadata().and_then(|file| file.modified()).ok(), path, name }
+    }
 
-        let mut last = self.0.lock().await;
-        if let Some((last_path, last_changed, digest)) = &*last
-            && (last_path, *last_changed) == (&path, changed)
-            && blobs.verify(*digest).await.map_err(unreadable)? == Health::Intact
-        {
-            return Ok(*digest);
+    fn unreadable(&self, error: std::io::Error) -> String {
+        format!("{} cannot be handed to nodes: {error}", self.name)
+    }
+}
+
+impl Executables {
+    /// Puts the agent among the blobs, or says why it would not run.
+    pub(crate) async fn publish(
+        &self,
+        data_dir: &Path,
+        blobs: &Blobs,
+        architecture: Architecture,
+    ) -> Result<Digest, String> {
+        let file = Candidate::find(data_dir, architecture);
+        let unreadable = |error| file.unreadable(error);
+        let mut known = self.0.lock().await;
+        if let Some((_, verdict)) = known.get(&architecture).filter(|(last, _)| *last == file) {
+            let digest = verdict.clone()?;
+            if blobs.verify(digest).await.map_err(unreadable)? == Health::Intact {
+                return Ok(digest);
+            }
         }
-        let bytes = tokio::fs::read(&path).await.map_err(unreadable)?;
-        if let Some(why) = objection(&bytes).unwrap_or(Some("it is not a Linux executable".into()))
-        {
-            return Err(format!("{name} would not run as the agent on an x86_64 node: {why}"));
+        let bytes = tokio::fs::read(&file.path).await.map_err(unreadable)?;
+        let not_elf = Some("it is not a Linux executable".into());
+        let verdict = match objection(&bytes, architecture).unwrap_or(not_elf) {
+            Some(why) => Err(format!(
+                "{} would not run as the agent on an {architecture} node: {why}",
+                file.name
+            )),
+            None => Ok(blobs.put(bytes).await.map_err(unreadable)?),
+        };
+        known.insert(architecture, (file, verdict.clone()));
+        verdict
+    }
+
+    /// The digests of the files that would be published now. It stores nothing.
+    pub(crate) async fn current(&self, data_dir: &Path) -> Vec<Digest> {
+        let (known, mut digests) = (self.0.lock().await, Vec::new());
+        for &architecture in Architecture::ALL {
+            let file = Candidate::find(data_dir, architecture);
+            digests.extend(match known.get(&architecture).filter(|(last, _)| *last == file) {
+                Some((_, verdict)) => verdict.clone().ok(),
+                None => {
+                    let hash = move || std::fs::read(file.path).ok().map(sha256);
+                    tokio::task::spawn_blocking(hash).await.ok().flatten()
+                }
+            });
         }
-        let digest = blobs.put(bytes).await.map_err(unreadable)?;
-        *last = Some((path, changed, digest));
-        Ok(digest)
+        digests
     }
 }
 
 /// Why the executable would not run on a node, if it would not.
-fn objection(bytes: &[u8]) -> Result<Option<String>, elf::ParseError> {
+fn objection(bytes: &[u8], architecture: Architecture) -> Result<Option<String>, elf::ParseError> {
+    let (machine, nodes_loader): (_, &[u8]) = match architecture {
+        Architecture::X86_64 => (abi::EM_X86_64, b"/lib64/ld-linux-x86-64.so.2\0"),
+        Architecture::Aarch64 => (abi::EM_AARCH64, b"/lib/ld-linux-aarch64.so.1\0"),
+    };
     let file = ElfBytes::<AnyEndian>::minimal_parse(bytes)?;
-    if file.ehdr.e_machine != abi::EM_X86_64 {
+    if file.ehdr.e_machine != machine {
         return Ok(Some("it is built for another architecture".into()));
     }
     let mut segments = file.segments().into_iter().flatten();
     let Some(loader) = segments.find(|segment| segment.p_type == abi::PT_INTERP) else {
         return Ok(None);
     };
-    if file.segment_data(&loader)? != NODES_LOADER {
+    if file.segment_data(&loader)? != nodes_loader {
         return Ok(Some("it needs a dynamic loader that CoreOS lacks".into()));
     }
     let Some((symbols, strings)) = file.dynamic_symbol_table()? else { return Ok(None) };
@@ -97,7 +149,7 @@ mod tests {
         let mut bytes = std::fs::read("/bin/true").unwrap();
         let at = bytes.windows(from.len()).position(|window| window == from).unwrap();
         bytes[at..at + to.len()].copy_from_slice(to);
-        objection(&bytes).unwrap()
+        objection(&bytes, Architecture::X86_64).unwrap()
     }
 
     #[test]

@@ -18,6 +18,7 @@ mod dns;
 mod foreman;
 mod http;
 mod tftp;
+mod unattended;
 
 // Operations.
 pub mod provision;

@@ -1,16 +1,20 @@
 //! Renders `boot-templates/`. A file of the same name in the data folder takes a template's place.
 
+mod filters;
+
 use std::{io, path::Path};
 
+pub(crate) use filters::data_url;
 use minijinja::{
     AutoEscape, Environment, ErrorKind, UndefinedBehavior, syntax::SyntaxConfig, value::Serde,
 };
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rust_embed::Embed;
 use serde_json::Value;
 
 /// Enough for thousands of lines, and soon spent by a loop that never ends.
 const FUEL: u64 = 200_000;
+/// The name of a template that is no file of the folder.
+const GIVEN: &str = "the image's template";
 
 #[derive(Embed)]
 #[folder = "../boot-templates"]
@@ -41,17 +45,58 @@ pub(crate) fn render_ignition(
     }
 }
 
-/// Percent-encoded, so that a rendered config can still be read and searched.
-pub(crate) fn data_url(text: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-        .remove(b'-')
-        .remove(b'.')
-        .remove(b'_')
-        .remove(b'/')
-        .remove(b':')
-        .remove(b'=')
-        .remove(b'*');
-    format!("data:,{}", utf8_percent_encode(text, ESCAPED))
+/// Renders a template that came with an image. The error follows the words "the answer file".
+pub(crate) fn render_text(
+    data_dir: &Path,
+    source: &str,
+    context: &Value,
+) -> Result<String, String> {
+    let source = normalized(source);
+    let rendered =
+        environment(data_dir).and_then(|env| env.render_named_str(GIVEN, &source, Serde(context)));
+    rendered.map_err(|error| mistake(&error))
+}
+
+/// Finds what is wrong with such a template's syntax. It reads no file.
+pub(crate) fn check_text(source: &str) -> Result<(), String> {
+    let source = normalized(source);
+    let parsed = environment(Path::new(""))
+        .and_then(|env| env.template_from_named_str(GIVEN, &source).map(drop));
+    parsed.map_err(|error| mistake(&error))
+}
+
+fn mistake(error: &minijinja::Error) -> String {
+    let what = match (error.detail(), std::error::Error::source(error)) {
+        (_, Some(inner)) => crate::error::chain(inner),
+        (Some(detail), None) => format!("{}: {detail}", error.kind()),
+        (None, None) => error.kind().to_string(),
+    };
+    match error.line().filter(|_| error.name() == Some(GIVEN)) {
+        Some(line) => format!("has a mistake on line {line}: {what}"),
+        None => format!("has a mistake: {}", crate::error::chain(error)),
+    }
+}
+
+/// iPXE splits a line at white space, and acts on `;`, `&&` and `||` only as whole words
+/// (`src/core/exec.c`). So cloud-init's `ds=nocloud;s=URL` reaches the kernel as it is.
+pub(crate) fn check_ipxe_word(word: &str) -> Result<(), &'static str> {
+    if word.is_empty() || !word.chars().all(|c| c.is_ascii_graphic()) {
+        return Err("is not one word: give one argument an item, in ASCII");
+    }
+    let is_syntax = [";", "&&", "||"].contains(&word)
+        || word.starts_with('#')
+        || word.contains("${")
+        || word.contains('\\');
+    if is_syntax {
+        Err("holds iPXE's own syntax: `${`, `\\`, or `#`, `;`, `&&` or `||` alone")
+    } else {
+        Ok(())
+    }
+}
+
+/// iPXE knows a script by its first bytes, and systemd keeps a carriage return.
+fn normalized(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
 fn environment(data_dir: &Path) -> Result<Environment<'static>, minijinja::Error> {
@@ -65,7 +110,7 @@ fn environment(data_dir: &Path) -> Result<Environment<'static>, minijinja::Error
     env.set_undefined_behavior(UndefinedBehavior::Strict);
     env.set_fuel(Some(FUEL));
     env.set_debug(false);
-    env.add_filter("data_url", data_url);
+    filters::add_to(&mut env);
 
     // Users' text stays text: in YAML a value is written as JSON, and in a file of lines it is
     // refused if it would start another line, or be syntax to iPXE.
@@ -98,8 +143,7 @@ fn load(overrides: &Path, name: &str) -> Result<Option<String>, minijinja::Error
         return Ok(None);
     }
     match std::fs::read_to_string(overrides.join(name)) {
-        // iPXE knows a script by its first bytes, and systemd keeps a carriage return.
-        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))),
+        Ok(text) => Ok(Some(normalized(&text))),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             Ok(BuiltIn::get(name).map(|file| String::from_utf8_lossy(&file.data).into_owned()))
         }

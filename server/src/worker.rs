@@ -69,9 +69,9 @@ async fn look(app: &App, jobs: &mut Jobs) -> Result<()> {
         let app = app.clone();
         jobs.start(Job::Build(build.id), async move { steps::take_step(&app, &build).await });
     }
-    for url in images::pending_pulls(app).await? {
-        let app = app.clone();
-        jobs.start(Job::Pull(url.clone()), async move { images::run_pull(&app, &url).await });
+    for upstream in images::pending_pulls(app).await? {
+        let (app, job) = (app.clone(), Job::Pull(upstream.to_string()));
+        jobs.start(job, async move { images::run_pull(&app, &upstream).await });
     }
     directory::refresh(app).await
 }

@@ -54,6 +54,26 @@ scene("an installed machine is provisioned only with consent to erase", async ({
   await shows(page, ".timeline", "allowed to erase");
 });
 
+scene("a custom installer is confirmed as choosing its disk, and leaves a version", async ({ server, page }) => {
+  const { kernel, initramfs } = await server.api("GET", "/v1/images/fcos");
+  const installer_args = ["url={{ unattended.answer_url }}"];
+  await server.apply({ images: { debian: { family: "custom", kernel, initramfs, installer_args, answer: "d-i" } } });
+  const host = await server.addHost("node01", { image: "debian" });
+  await page.goto("/hosts/node01");
+  await button(page, "Provision").click();
+  await shows(page, "dialog[open]", /the installer chooses the disk itself[^]*cannot check that the disk is blank/);
+  await submit(page, button(page, "Provision node01"));
+  await shows(page, "[aria-current=step]", "Network boot");
+
+  const script = await (await fetch(`${server.url}/boot/ipxe/${host.macs[0]}`)).text();
+  await shows(page, "[aria-current=step]", "Installer");
+  await fetch(`${server.url}/unattended/built${script.match(/\?token=\w+/)?.[0]}`);
+  await shows(page, "#progress", "runs no agent");
+  assert.equal(await page.locator(".steps li:not(.done)").count(), 0);
+  await page.getByRole("link", { name: (await server.host("node01")).built_from.version }).click();
+  await shows(page, "tbody", "node01");
+});
+
 scene("what is unavailable stays visible and says why", async ({ server, page }) => {
   await server.addHost("node01", { protected: true });
   await page.goto("/hosts/node01");

@@ -12,7 +12,30 @@ words! {
 
 words! {
     /// As `uname -m` prints it.
-    Architecture { X86_64 = "x86_64", Aarch64 = "aarch64" }
+    #[derive(Default)]
+    Architecture {
+        #[default]
+        X86_64 = "x86_64",
+        Aarch64 = "aarch64",
+    }
+}
+
+impl Architecture {
+    /// From iPXE's `${buildarch}`, which is `i386` on a BIOS whatever the processor.
+    pub fn from_ipxe(word: &str) -> Option<Self> {
+        match word {
+            "i386" => Some(Self::X86_64),
+            "arm64" => Some(Self::Aarch64),
+            _ => word.parse().ok(),
+        }
+    }
+
+    pub fn flatcar_board(self) -> &'static str {
+        match self {
+            Self::X86_64 => "amd64-usr",
+            Self::Aarch64 => "arm64-usr",
+        }
+    }
 }
 
 words! {

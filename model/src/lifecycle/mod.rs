@@ -1,7 +1,10 @@
 //! A build: one grant to install one host, as a function of what happens and of the time.
 
-use jiff::{SignedDuration, Timestamp};
+mod step;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+pub use step::Step;
 
 use crate::{text, words};
 
@@ -13,72 +16,7 @@ words! {
 }
 
 words! {
-    /// What a build is waiting for.
-    Step {
-        Image = "image",
-        PowerOff = "power_off",
-        /// Recorded before the BMC is told. Who finds a build here must not power it off again.
-        PowerOn = "power_on",
-        Boot = "boot",
-        Live = "live",
-        Checks = "checks",
-        Install = "install",
-    }
-}
-
-words! {
     Outcome { Built = "built", Failed = "failed", Cancelled = "cancelled" }
-}
-
-impl Step {
-    pub fn doing(self) -> &'static str {
-        match self {
-            Self::Image => "fetching the image",
-            Self::PowerOff => "powering off",
-            Self::PowerOn => "powering on",
-            Self::Boot => "waiting for a network boot",
-            Self::Live => "starting the live system",
-            Self::Checks => "checking the machine and its disks",
-            Self::Install => "writing the disk",
-        }
-    }
-
-    /// A server with much memory takes ten minutes to reach PXE; a person takes longer.
-    fn patience(self, has_bmc: bool) -> SignedDuration {
-        SignedDuration::from_mins(match self {
-            Self::Image => 120,
-            Self::PowerOff | Self::PowerOn => 5,
-            Self::Boot if has_bmc => 30,
-            Self::Boot => 240,
-            Self::Live => 30,
-            Self::Checks => 10,
-            Self::Install => 60,
-        })
-    }
-
-    /// What did not happen, and what to try.
-    fn overdue(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Image => ("the image did not arrive", "run `lariat image pull` to see why"),
-            Self::PowerOff | Self::PowerOn => {
-                ("the BMC did not switch the power", "try `lariat host power NAME status`")
-            }
-            Self::Boot => (
-                "the machine did not ask for its boot script",
-                "see on the timeline whether DHCP and TFTP were reached; check the cable, the VLAN, \
-                 `macs`, `firmware`, the subnet's `dhcp` and the server's --interface",
-            ),
-            Self::Live => (
-                "the live system's agent did not call",
-                "look at the machine's console; it needs 2 GiB of memory, Secure Boot off, and a \
-                 way to both of the server's web ports; if a download was cut off, provision again",
-            ),
-            Self::Checks | Self::Install => (
-                "the agent did not report",
-                "log in to the live system as `core` and run `journalctl -u lariat-agent`",
-            ),
-        }
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,6 +49,10 @@ pub struct Build {
     pub closed_at: Option<Timestamp>,
     /// `built` says that the disk was written; this says that it booted.
     pub first_check_in: Option<Timestamp>,
+    /// A custom installer does the work. To be given its answers is its leave to write, so it
+    /// skips [`Step::Checks`], and no check-in follows.
+    #[serde(default)]
+    pub agentless: bool,
 }
 
 /// What can happen to a build. A number is that of the attempt that speaks.
@@ -146,15 +88,17 @@ pub enum Refusal {
     Superseded,
     #[error("the build is {}", .0.doing())]
     WrongStep(Step),
+    #[error("the build runs a custom installer, and no agent")]
+    Agentless,
 }
 
 impl Build {
     pub fn open(state_before: HostState, has_bmc: bool, now: Timestamp) -> Self {
-        Self {
+        let opened = Self {
             step: Step::Image,
             outcome: None,
             failure: None,
-            deadline: now + Step::Image.patience(has_bmc),
+            deadline: now,
             timed_out: false,
             attempts: 0,
             writer: None,
@@ -163,7 +107,9 @@ impl Build {
             opened_at: now,
             closed_at: None,
             first_check_in: None,
-        }
+            agentless: false,
+        };
+        opened.go_to(Step::Image, now)
     }
 
     pub fn is_open(&self) -> bool {
@@ -188,10 +134,16 @@ impl Build {
     /// How a cancellation has left the machine.
     pub fn after_cancelling(&self) -> &'static str {
         match self.step {
+            _ if self.writer.is_some() && self.agentless => {
+                "its installer cannot be stopped from here and may still be writing, so power it off or provision it again"
+            }
             _ if self.writer.is_some() => "its disk is partly written, so provision it again",
             Step::Image => "nothing was written, and its power was not touched",
             Step::PowerOff | Step::PowerOn | Step::Boot => {
                 "nothing was written, but it may have been restarted or left off"
+            }
+            Step::Live if self.agentless => {
+                "its installer will be refused its answer file; power-cycle it to leave the installer"
             }
             Step::Live => "nothing was written; power-cycle it to leave the live system",
             Step::Checks | Step::Install => "nothing was written, and it will restart by itself",
@@ -216,6 +168,9 @@ impl Build {
                 at(&[Step::PowerOn, Step::Boot, Step::Live, Step::Checks, Step::Install])?;
                 Ok(self.boot(now))
             }
+            Input::Enrolled(_) | Input::CheckedInFromDisk(_) if self.agentless => {
+                Err(Refusal::Agentless)
+            }
             Input::Enrolled(attempt) => {
                 self.grants(attempt, now)?;
                 Ok(if self.step == Step::Live {
@@ -226,7 +181,7 @@ impl Build {
             }
             Input::AskedLeave(attempt) => {
                 self.grants(attempt, now)?;
-                at(&[Step::Checks, Step::Install])?;
+                at(&[if self.agentless { Step::Live } else { Step::Checks }, Step::Install])?;
                 Ok(match self.step {
                     Step::Install => self.clone(),
                     _ => Self { writer: Some(attempt), ..self.go_to(Step::Install, now) },
@@ -253,9 +208,8 @@ impl Build {
                 })
             }
             Input::Tick if self.in_time(now) == Err(Refusal::Overdue) => {
-                let (missing, remedy) = self.step.overdue();
-                let cause =
-                    format!("{missing} in {}", text::span(self.step.patience(self.has_bmc)));
+                let (missing, remedy) = self.step.overdue(self);
+                let cause = format!("{missing} in {}", text::span(self.step.patience(self)));
                 Ok(Self {
                     timed_out: true,
                     ..self.fail(Outcome::Failed, &cause, remedy, None, now)
@@ -302,7 +256,7 @@ impl Build {
     }
 
     fn go_to(&self, step: Step, now: Timestamp) -> Self {
-        Self { step, deadline: now + step.patience(self.has_bmc), ..self.clone() }
+        Self { step, deadline: now + step.patience(self), ..self.clone() }
     }
 
     fn close(&self, outcome: Outcome, now: Timestamp) -> Self {

@@ -1,3 +1,4 @@
+use jiff::SignedDuration;
 use proptest::prelude::*;
 
 use super::{Input::*, *};
@@ -57,6 +58,18 @@ fn a_check_in_from_disk_closes_a_build_whose_report_was_lost() {
     assert_eq!(build.advance(&Installed(1), START), Ok(build));
 }
 
+#[test]
+fn an_installer_without_an_agent_goes_from_its_boot_to_writing_and_has_deadlines_too() {
+    let booted = Build { agentless: true, ..after(&TO_LEAVE[..4]) };
+    assert_eq!(booted.advance(&Enrolled(1), START), Err(Refusal::Agentless));
+    let writing = booted.advance(&AskedLeave(1), START).unwrap();
+    assert_eq!((writing.step, writing.writer), (Step::Install, Some(1)));
+    for (build, cause) in [(booted, "answer file in 30 min"), (writing, "did not report in 3 h")] {
+        let failed = build.advance(&Tick, build.deadline + SignedDuration::from_secs(1)).unwrap();
+        assert!(failed.failure.unwrap().cause.ends_with(cause));
+    }
+}
+
 fn any_input() -> impl Strategy<Value = Input> {
     (0..16, 0..=MOST_ATTEMPTS).prop_map(|(kind, attempt)| match kind {
         0 => ImageReady,
@@ -79,9 +92,11 @@ proptest! {
     #[test]
     fn no_order_of_events_breaks_the_grant(
         done in 0..=TO_LEAVE.len(),
+        agentless: bool,
         events in prop::collection::vec((any_input(), 0..6_i64), 0..40),
     ) {
-        let (mut build, mut now) = (after(&TO_LEAVE[..done]), START);
+        let done = if agentless { done.min(4) } else { done };
+        let (mut build, mut now) = (Build { agentless, ..after(&TO_LEAVE[..done]) }, START);
         for (input, minutes) in events {
             now += SignedDuration::from_mins(minutes);
             let Ok(next) = build.advance(&input, now) else { continue };
@@ -91,12 +106,14 @@ proptest! {
             prop_assert!(build.is_open() || next.outcome == build.outcome || is_late_success);
             prop_assert!(next.attempts == build.attempts || in_time);
             if let AskedLeave(attempt) = input {
-                prop_assert!(in_time && attempt == build.attempts && build.step >= Step::Checks);
+                let earliest = if agentless { Step::Live } else { Step::Checks };
+                prop_assert!(in_time && attempt == build.attempts && build.step >= earliest);
             } else {
                 prop_assert_eq!(next.writer, build.writer);
             }
             prop_assert!(next.outcome != Some(Outcome::Built) || next.writer.is_some());
             prop_assert!(next.outcome != Some(Outcome::Failed) || next.failure.is_some());
+            prop_assert!(!agentless || next.step != Step::Checks && next.first_check_in.is_none());
             build = next;
         }
     }

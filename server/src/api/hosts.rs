@@ -111,7 +111,7 @@ async fn render(
 ) -> Result<impl IntoResponse> {
     let what = what.parse()?;
     let kind = match what {
-        Rendering::Ipxe | Rendering::Install => "text/plain; charset=utf-8",
+        Rendering::Ipxe | Rendering::Install | Rendering::Answer => "text/plain; charset=utf-8",
         Rendering::Ignition | Rendering::Live => "application/json",
     };
     Ok((

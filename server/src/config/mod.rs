@@ -1,15 +1,16 @@
 //! Renders a host's boot scripts and Ignition configs. The template variables are made here, and
 //! users' templates depend on them: see docs/templates.md.
 
+mod custom;
 mod network;
 
 use std::net::IpAddr;
 
 use lariat_model::{
-    Digest, HostName, Mac, Secret,
-    agent::{self, Stage},
+    Digest, HostName, Mac, Name, Secret,
+    agent::{self, Installer, Stage},
     api::Rendering,
-    inventory::{Effective, KernelArg},
+    inventory::{Architecture, Effective, Family, Image, KernelArg},
     lifecycle::Input,
 };
 use network::Network;
@@ -51,49 +52,110 @@ impl<'a> Renderer<'a> {
     }
 
     pub(crate) fn disk_script(&self) -> Result<String> {
-        templates::render(&self.app.data_dir, "disk.ipxe", &self.context(Value::Null))
-            .map_err(Error::Conflict)
+        self.script("disk.ipxe", &self.context(Value::Null))
     }
 
-    pub(crate) fn install_script(&self) -> Result<String> {
-        templates::render(&self.app.data_dir, "install.ipxe", &self.context(Value::Null))
-            .map_err(Error::Conflict)
+    /// Has iPXE ask again, and say what it runs on.
+    pub(crate) fn architecture_script(&self) -> Result<String> {
+        self.script("architecture.ipxe", &self.context(Value::Null))
+    }
+
+    /// Only a custom installer's holds the token.
+    pub(crate) fn install_script(&self, token: &str) -> Result<String> {
+        match self.family() {
+            Family::FedoraCoreos => self.script("install.ipxe", &self.context(Value::Null)),
+            Family::Flatcar => self.script("flatcar.ipxe", &self.context(Value::Null)),
+            Family::Custom => self.custom_script(token),
+        }
     }
 
     pub(crate) fn live_config(&self, executable: Option<Digest>, token: &str) -> Result<Value> {
         let agent = json!({
             "url": format!("{}/agent", self.files_url()),
             "hash": format!("sha256-{}", executable.unwrap_or(Digest([0; 32])).hex()),
+            "path": self.agent_path(),
             "config": self.agent_config(Stage::Bootstrap, Some(token)),
         });
-        templates::render_ignition(&self.app.data_dir, "live.yaml", &self.context(agent))
-            .map_err(Error::Conflict)
+        self.ignition("live.yaml", agent)
     }
 
     pub(crate) fn first_boot_config(&self) -> Result<Value> {
-        let context = self.context(json!({"config": self.agent_config(Stage::Production, None)}));
-        templates::render_ignition(&self.app.data_dir, "first-boot.yaml", &context)
-            .map_err(Error::Conflict)
+        let config = self.agent_config(Stage::Production, None);
+        self.ignition("first-boot.yaml", json!({"path": self.agent_path(), "config": config}))
     }
 
     /// Renders all that a build will need, so that a broken template stops it before power-on.
     pub(crate) fn rehearse(&self) -> Result<()> {
+        // As long as a real one.
+        let token = Digest([0; 32]).hex();
         self.disk_script()?;
-        self.install_script()?;
-        self.live_config(None, Secret::MASK)?;
-        self.first_boot_config().map(drop)
+        self.architecture_script()?;
+        self.install_script(&token)?;
+        match self.image().map(|(_, image)| (image.family, &image.answer)) {
+            Some((Family::Custom, Some(_))) => self.answer(&token).map(drop),
+            Some((Family::Custom, None)) => Ok(()),
+            _ => self.live_config(None, &token).and_then(|_| self.first_boot_config()).map(drop),
+        }
     }
 
     /// The image's arguments, and then the host's.
     pub(crate) fn kernel_args(&self) -> Vec<KernelArg> {
-        let declared = || self.catalog.images.get(self.effective.image.as_ref()?);
-        let image = self.host.open_build().map(|build| &build.terms.image).or_else(declared);
-        image
-            .iter()
-            .flat_map(|image| &image.kernel_args)
-            .chain(&self.effective.kernel_args)
-            .cloned()
-            .collect()
+        let image = self.image().into_iter().flat_map(|(_, image)| &image.kernel_args);
+        image.chain(&self.effective.kernel_args).cloned().collect()
+    }
+
+    /// What the agent of the open build is to run.
+    pub(crate) fn installer(&self) -> Installer {
+        match self.host.open_build().and_then(|build| build.terms.release.as_ref()) {
+            Some(release) if self.family() == Family::Flatcar => Installer::FlatcarInstall {
+                base_url: self.url("flatcar"),
+                version: release.version(),
+                board: release.architecture.flatcar_board().into(),
+            },
+            _ => Installer::CoreosInstaller,
+        }
+    }
+
+    /// As it was when the open build began, or else as it is declared.
+    fn image(&self) -> Option<(&Name, &Image)> {
+        match self.host.open_build() {
+            Some(build) => Some((&build.terms.image_name, &build.terms.image)),
+            None => self.catalog.images.get_key_value(self.effective.image.as_ref()?),
+        }
+    }
+
+    fn family(&self) -> Family {
+        self.image().map_or(Family::FedoraCoreos, |(_, image)| image.family)
+    }
+
+    fn architecture(&self) -> Architecture {
+        let building = self.host.open_build().map(|build| build.terms.architecture);
+        building.or(self.effective.architecture).or(self.host.architecture).unwrap_or_default()
+    }
+
+    fn agent_path(&self) -> &'static str {
+        match self.family() {
+            Family::Flatcar => agent::files::FLATCAR_EXECUTABLE,
+            _ => agent::files::EXECUTABLE,
+        }
+    }
+
+    fn script(&self, name: &str, context: &Value) -> Result<String> {
+        templates::render(&self.app.data_dir, name, context).map_err(Error::Conflict)
+    }
+
+    fn ignition(&self, name: &str, agent: Value) -> Result<Value> {
+        let name = match self.family() {
+            Family::FedoraCoreos => name.into(),
+            Family::Flatcar => format!("flatcar-{name}"),
+            Family::Custom => {
+                return Err(self.mistake(
+                    "a custom installer gets no Ignition config: render `answer`".into(),
+                ));
+            }
+        };
+        templates::render_ignition(&self.app.data_dir, &name, &self.context(agent))
+            .map_err(Error::Conflict)
     }
 
     fn agent_config(&self, stage: Stage, token: Option<&str>) -> String {
@@ -139,10 +201,13 @@ impl<'a> Renderer<'a> {
                 "console": effective.console,
                 "kernel_args": self.kernel_args(),
                 "auto_updates": effective.auto_updates,
+                "architecture": self.architecture(),
+                "disk": effective.disk.clone().unwrap_or_default(),
             },
             "local_boot": effective.local_boot,
             "boot": {
                 "mac": self.mac,
+                "script_url": self.url("ipxe"),
                 "kernel_url": format!("{}/kernel", self.files_url()),
                 "initramfs_url": format!("{}/initramfs", self.files_url()),
                 "rootfs_url": format!("{}/rootfs", self.files_url()),
@@ -189,20 +254,23 @@ pub(crate) async fn render(
     let would_install = matches!(after_boot, Some(Ok(build)) if build.is_open());
     let config = match what {
         Rendering::Ipxe if !would_install => return renderer.disk_script(),
-        Rendering::Ipxe | Rendering::Install => return renderer.install_script(),
+        Rendering::Ipxe | Rendering::Install => return renderer.install_script(Secret::MASK),
+        Rendering::Answer => return renderer.answer(Secret::MASK),
         Rendering::Live => renderer
             .live_config(host.open_build().and_then(|build| build.terms.agent), Secret::MASK)?,
-        Rendering::Ignition => with_agent_files(renderer.first_boot_config()?),
+        Rendering::Ignition => {
+            with_agent_files(renderer.first_boot_config()?, renderer.agent_path())
+        }
     };
     Ok(format!("{config:#}\n"))
 }
 
 /// Shows where the agent will put what only it has.
-fn with_agent_files(mut config: Value) -> Value {
-    use agent::files::{CERTIFICATE, EXECUTABLE, KEY};
+fn with_agent_files(mut config: Value, executable: &str) -> Value {
+    use agent::files::{CERTIFICATE, KEY};
     let source = templates::data_url(Secret::MASK);
     if let Some(Value::Array(files)) = config.pointer_mut("/storage/files") {
-        for (path, mode) in [(EXECUTABLE, 0o755), (KEY, 0o600), (CERTIFICATE, 0o644)] {
+        for (path, mode) in [(executable, 0o755), (KEY, 0o600), (CERTIFICATE, 0o644)] {
             files.retain(|file| file["path"] != path);
             files.push(json!({"path": path, "mode": mode, "overwrite": true, "contents": {"source": source}}));
         }

@@ -17,7 +17,7 @@ pub(crate) use listener::serve;
 pub(crate) use problem::{Body, Parsed, from_json, problem, read_json};
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
-use crate::{App, Error, Result, api, boot, foreman, pki::ClientCertificate};
+use crate::{App, Error, Result, api, boot, foreman, pki::ClientCertificate, unattended};
 
 /// How long a sender may stall in the middle of a body.
 const BODY_STALL: Duration = Duration::from_secs(30);
@@ -33,12 +33,12 @@ pub struct Peer {
 /// What the HTTP port carries, and what the HTTPS port does.
 pub(crate) fn routers(app: &App, pages: Router) -> (Router, Router) {
     let health = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
-    let health = health.with_state(app.clone());
+    let shared = health.with_state(app.clone()).merge(unattended::routes(app));
     let operators = api::routes().merge(foreman::routes()).with_state(app.clone()).merge(pages);
 
     let local = operators.clone().layer(middleware::from_fn_with_state(app.clone(), loopback_only));
-    let plain = local.merge(boot::routes(app)).merge(health.clone());
-    let secure = operators.merge(api::agent::routes().with_state(app.clone())).merge(health);
+    let plain = local.merge(boot::routes(app)).merge(shared.clone());
+    let secure = operators.merge(api::agent::routes().with_state(app.clone())).merge(shared);
     let limit = RequestBodyTimeoutLayer::new(BODY_STALL);
     (plain.layer(limit.clone()), secure.layer(limit))
 }

@@ -1,6 +1,6 @@
 //! Downloads that resume, through the proxy variables and with the system's CAs.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use lariat_model::{Digest, Size};
 use reqwest::{Client, Response, StatusCode, header};
@@ -9,6 +9,7 @@ use tokio::{fs::OpenOptions, io::AsyncWriteExt};
 use crate::{
     blobs::{self, Blobs, Health},
     error::chain,
+    vault::sha256,
 };
 
 /// Tries in a row that get no further, after which a download is given up.
@@ -61,7 +62,6 @@ impl Downloader {
         digest: Digest,
         report: impl Fn(u64, Option<u64>),
     ) -> Result<(), String> {
-        let unwritable = |error| format!("cannot write to the data folder: {error}");
         let _turn = blobs.downloading.lock().await;
         if blobs.verify(digest).await.map_err(unwritable)? == Health::Intact {
             return Ok(());
@@ -83,6 +83,33 @@ impl Downloader {
                         digest.hex()
                     ));
                 }
+            }
+        }
+    }
+
+    /// Gives the finished download and its SHA-256. The caller holds [`Blobs::downloading`].
+    pub(super) async fn by_sha512(
+        &self,
+        blobs: &Blobs,
+        url: &str,
+        sha512: &[u8; 64],
+        report: impl Fn(u64, Option<u64>),
+    ) -> Result<(PathBuf, Digest), String> {
+        let path = blobs.download_path(sha256(sha512));
+        let length = || path.metadata().map_or(0, |file| file.len());
+        loop {
+            let resumed = length() > 0;
+            with_retries(url, || self.append(url, &path, &report), length).await?;
+            let (digest, actual) = blobs::both_hashes(path.clone()).await.map_err(unwritable)?;
+            if actual.as_ref() == sha512 {
+                return Ok((path, digest));
+            }
+            tokio::fs::remove_file(&path).await.map_err(unwritable)?;
+            if !resumed {
+                return Err(format!(
+                    "{url} is corrupt: its SHA-512 is not the one in its .DIGESTS; check the \
+                     mirror and any proxy, then pull again"
+                ));
             }
         }
     }
@@ -136,11 +163,15 @@ impl Downloader {
             200 | 206 => Ok(response),
             416 if from > 0 => Ok(response),
             408 | 429 | 500.. => Err(Trouble::Passing(answer)),
-            _ => {
-                Err(Trouble::Lasting(format!("{answer}; check the image's `stream` and `mirror`")))
-            }
+            _ => Err(Trouble::Lasting(format!(
+                "{answer}; check the image's `stream` or `channel`, `version` and `mirror`"
+            ))),
         }
     }
+}
+
+pub(super) fn unwritable(error: std::io::Error) -> String {
+    format!("cannot write to the data folder: {error}")
 }
 
 fn passing(error: reqwest::Error) -> Trouble {

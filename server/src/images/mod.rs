@@ -1,63 +1,71 @@
-//! Images: files that an operator uploads, and Fedora CoreOS streams that the server mirrors.
+//! Images: files that an operator uploads, and streams and channels that the server mirrors.
 
 mod download;
+mod fedora_coreos;
+mod flatcar;
+mod kernel;
 mod pull;
+mod upload;
+mod versions;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use axum::body::Bytes;
-use futures_util::{Stream, StreamExt};
+pub(crate) use flatcar::DISK as FLATCAR_DISK;
 use lariat_model::{
     Digest, Name, Size,
     api::{ImageStatus, Pull, Release},
     event::Event,
-    inventory::{Image, ImageSource},
+    inventory::{Architecture, Image, Upstream},
 };
 pub(crate) use pull::{pending_pulls, run_pull};
-use tokio::io::AsyncWriteExt;
+pub(crate) use upload::{has_file, upload};
+pub(crate) use versions::{prune, versions};
 
 use crate::{
     App, Error, Result,
     access::Operator,
-    blobs::{self, Health},
-    store::Tx,
+    blobs::Health,
+    store::{Holdings, Tx},
     timeline::{self, Actor},
 };
 
-/// `streams` is [`Tx::streams`]. A release whose files are gone counts as none.
-pub(crate) fn status(
+pub(crate) fn status(app: &App, image: &Image, holdings: &Holdings) -> ImageStatus {
+    let architectures = image.architectures().iter();
+    let releases: Vec<Release> =
+        architectures.filter_map(|&each| present_release(app, image, each, holdings)).collect();
+    let is_whole = releases.len() == image.architectures().len();
+    // Each architecture has a pull of its own. One that is running has the most to say.
+    let pulls = image.upstreams().into_iter().filter_map(|upstream| pull_of(&upstream, holdings));
+    let pull = pulls.max_by_key(|pull| match pull {
+        Pull::Done => (0, 0),
+        Pull::Failed { .. } => (1, 0),
+        Pull::Running { done, .. } => (2, done.0),
+    });
+    ImageStatus { release: releases.first().filter(|_| is_whole).cloned(), releases, pull }
+}
+
+/// A release whose files are gone counts as none.
+pub(crate) fn present_release(
     app: &App,
     image: &Image,
-    streams: &BTreeMap<String, ImageStatus>,
-) -> ImageStatus {
-    let mut status = match image.source() {
-        Ok(ImageSource::Files(files)) => {
-            ImageStatus { release: Some(Release { version: None, files }), pull: None }
-        }
-        source => {
-            let url = source.ok().and_then(stream_url).unwrap_or_default();
-            streams.get(&url).cloned().unwrap_or(ImageStatus { release: None, pull: None })
-        }
-    };
-    status
-        .release
-        .take_if(|release| !release.files.named().iter().all(|(_, file)| app.blobs.has(*file)));
-    status
+    architecture: Architecture,
+    holdings: &Holdings,
+) -> Option<Release> {
+    let is_present =
+        |release: &Release| release.files.digests().iter().all(|file| app.blobs.has(*file));
+    holdings.release(image, architecture).filter(is_present)
 }
 
-fn stream_url(source: ImageSource) -> Option<String> {
-    match source {
-        ImageSource::Stream(url) => Some(url),
-        ImageSource::Files(_) => None,
-    }
+fn pull_of(upstream: &Upstream, holdings: &Holdings) -> Option<Pull> {
+    holdings.streams.get(upstream).map(|stream| stream.pull.clone())
 }
 
-/// Starts to mirror the stream's present release, unless that is already under way.
+/// Starts to mirror the image's present or pinned release, unless that is already under way.
 pub(crate) async fn pull(app: &App, operator: &Operator, name: &Name) -> Result<()> {
     let mut tx = app.store.write().await?;
     let image = tx.catalog().await?.images.remove(name);
     let image = image.ok_or_else(|| Error::NotFound(format!("there is no image named {name}")))?;
-    if !request_pull(app, &mut tx, Actor::Operator(operator), name, &image).await? {
+    if !request_pulls(app, &mut tx, Actor::Operator(operator), name, image.upstreams()).await? {
         return Err(Error::Conflict(format!(
             "image {name} is made of local files, so there is nothing to pull: `lariat apply` uploads them"
         )));
@@ -67,18 +75,42 @@ pub(crate) async fn pull(app: &App, operator: &Operator, name: &Name) -> Result<
     Ok(())
 }
 
-/// Gives false for an image that is not a stream.
-pub(crate) async fn request_pull(
+/// Asks for this architecture and for any other that is missing, and moves no other to a newer
+/// release. Gives false for an image of local files.
+pub(crate) async fn request_missing(
+    app: &App,
+    tx: &mut Tx,
+    actor: Actor<'_>,
+    (name, image): (&Name, &Image),
+    wanted: Architecture,
+) -> Result<bool> {
+    let (holdings, mut upstreams) = (tx.holdings().await?, image.upstreams());
+    upstreams.retain(|&Upstream { architecture, .. }| {
+        architecture == wanted || present_release(app, image, architecture, &holdings).is_none()
+    });
+    request_pulls(app, tx, actor, name, upstreams).await
+}
+
+async fn request_pulls(
     app: &App,
     tx: &mut Tx,
     actor: Actor<'_>,
     name: &Name,
-    image: &Image,
+    mut upstreams: Vec<Upstream>,
 ) -> Result<bool> {
-    let Some(url) = image.source().ok().and_then(stream_url) else { return Ok(false) };
-    if !matches!(status(app, image, &tx.streams().await?).pull, Some(Pull::Running { .. })) {
+    if upstreams.is_empty() {
+        return Ok(false);
+    }
+    let holdings = tx.holdings().await?;
+    upstreams
+        .retain(|upstream| !matches!(pull_of(upstream, &holdings), Some(Pull::Running { .. })));
+    // Two requests lock their rows in one order.
+    upstreams.sort();
+    for upstream in &upstreams {
         let starting = Pull::Running { file: "metadata".into(), done: Size(0), total: None };
-        tx.save_pull(&url, &starting, None).await?;
+        tx.save_pull(upstream, &starting, None).await?;
+    }
+    if !upstreams.is_empty() {
         timeline::record(app, tx, actor, None, Event::ImagePullRequested { image: name.clone() })
             .await?;
     }
@@ -87,35 +119,44 @@ pub(crate) async fn request_pull(
 
 /// The image's release with every file checked. What is missing or damaged is pulled, and waited
 /// for; a release that is whole is used as it is, however old.
-pub(crate) async fn ensure(app: &App, name: &Name, image: &Image) -> Result<Release> {
-    let why_not = match intact_release(app, image).await? {
+pub(crate) async fn ensure(
+    app: &App,
+    name: &Name,
+    image: &Image,
+    architecture: Architecture,
+) -> Result<Release> {
+    let why_not = match intact_release(app, image, architecture).await? {
         Ok(release) => return Ok(release),
         Err(why) => why,
     };
     let mut tx = app.store.write().await?;
-    if !request_pull(app, &mut tx, Actor::Server, name, image).await? {
+    if !request_missing(app, &mut tx, Actor::Server, (name, image), architecture).await? {
         return Err(Error::Conflict(format!("image {name} cannot be used: {why_not}")));
     }
     tx.commit().await?;
     app.work_waiting.notify_one();
-    loop {
+    let holdings = loop {
         tokio::time::sleep(Duration::from_millis(250)).await;
-        let streams = app.store.read().await?.streams().await?;
-        let why_not = match status(app, image, &streams).pull {
-            Some(Pull::Running { .. }) => continue,
-            Some(Pull::Failed { error }) => error,
-            Some(Pull::Done) | None => match intact_release(app, image).await? {
-                Ok(release) => return Ok(release),
-                Err(why) => why,
-            },
-        };
-        return Err(Error::Conflict(format!("image {name} could not be pulled: {why_not}")));
-    }
+        let holdings = app.store.read().await?.holdings().await?;
+        if !matches!(status(app, image, &holdings).pull, Some(Pull::Running { .. })) {
+            break holdings;
+        }
+    };
+    let pulled = match image.upstream(architecture).and_then(|own| pull_of(&own, &holdings)) {
+        Some(Pull::Failed { error }) => Err(error),
+        _ => intact_release(app, image, architecture).await?,
+    };
+    pulled.map_err(|why| Error::Conflict(format!("image {name} could not be pulled: {why}")))
 }
 
-async fn intact_release(app: &App, image: &Image) -> Result<Result<Release, String>> {
-    let streams = app.store.read().await?.streams().await?;
-    let Some(release) = status(app, image, &streams).release else {
+/// The inner error says what is wrong with the image's files.
+pub(crate) async fn intact_release(
+    app: &App,
+    image: &Image,
+    architecture: Architecture,
+) -> Result<Result<Release, String>> {
+    let holdings = app.store.read().await?.holdings().await?;
+    let Some(release) = present_release(app, image, architecture, &holdings) else {
         return Ok(Err("its files are not in the server's data folder".into()));
     };
     for (file, digest) in release.files.named() {
@@ -129,43 +170,21 @@ async fn intact_release(app: &App, image: &Image) -> Result<Result<Release, Stri
             Err(error) => return Ok(Err(format!("its {file} cannot be read: {error}"))),
         }
     }
-    Ok(Ok(release))
+    Ok(match kernel::architecture(&app.blobs.path(release.files.kernel)).await {
+        Some(actual) if actual != architecture => Err(format!(
+            "its kernel is built for {actual}, not {architecture}: correct its files or its `architectures`"
+        )),
+        _ => Ok(release),
+    })
 }
 
-/// Whether the server has this file, undamaged.
-pub(crate) async fn has_file(app: &App, _: &Operator, digest: Digest) -> bool {
-    app.blobs.verify(digest).await.is_ok_and(|health| health == Health::Intact)
-}
-
-/// Keeps a file if it arrives whole, with the SHA-256 that was promised.
-pub(crate) async fn upload(
-    app: &App,
-    _: &Operator,
-    digest: Digest,
-    mut body: impl Stream<Item = Result<Bytes, axum::Error>> + Unpin,
-) -> Result<()> {
-    let unwritable =
-        |error| Error::Unavailable(format!("cannot write to the data folder: {error}"));
-    let temporary = app.blobs.upload_file().map_err(unwritable)?;
-    let mut file = tokio::fs::File::from_std(temporary.reopen().map_err(unwritable)?);
-    let mut size = 0;
-    while let Some(chunk) = body.next().await {
-        let chunk =
-            chunk.map_err(|error| Error::Invalid(format!("the upload broke off: {error}")))?;
-        size += chunk.len() as u64;
-        if size > blobs::LARGEST {
-            return Err(Error::TooLarge(format!(
-                "a file may have {} at most",
-                Size(blobs::LARGEST)
-            )));
-        }
-        file.write_all(&chunk).await.map_err(unwritable)?;
+/// Keeps pruning from these files, which are about to become part of a version. Call it before
+/// looking whether they are there.
+async fn await_blobs(app: &App, digests: &[Digest]) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    tx.lock_inventory().await?;
+    for &digest in digests {
+        tx.await_blob(digest, app.now()).await?;
     }
-    file.flush().await.map_err(unwritable)?;
-    match app.blobs.adopt(temporary.path(), digest).await.map_err(unwritable)? {
-        actual if actual == digest => Ok(()),
-        actual => {
-            Err(Error::Invalid(format!("what arrived is {actual}, not {digest}: send it again")))
-        }
-    }
+    Ok(tx.commit().await?)
 }

@@ -8,6 +8,7 @@ use lariat_model::{
     api::{
         GroupStatus, GroupView, HostStatus, HostView, ImageView, SubnetStatus, SubnetView, View,
     },
+    inventory::Family,
     lifecycle::{HostState, Outcome},
     query::Query,
     text,
@@ -63,12 +64,12 @@ pub async fn subnets(app: &App, _: &Operator) -> Result<Vec<SubnetView>> {
 
 pub async fn images(app: &App, _: &Operator) -> Result<Vec<ImageView>> {
     let mut tx = app.store.read().await?;
-    let streams = tx.streams().await?;
+    let holdings = tx.holdings().await?;
     let images = tx.catalog().await?.images.into_iter();
     Ok(images
         .map(|(name, image)| View {
             name,
-            status: crate::images::status(app, &image, &streams),
+            status: crate::images::status(app, &image, &holdings),
             declared: image,
         })
         .collect())
@@ -103,10 +104,12 @@ pub async fn host(app: &App, _: &Operator, name: &HostName) -> Result<HostView> 
 
 pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView {
     let (state, build) = (host.state(), host.build.map(|build| build.progress));
-    let built = build.as_ref().filter(|build| build.outcome == Some(Outcome::Built));
+    // What a custom installer wrote has no agent to hear from.
+    let has_agent = host.built_from.as_ref().is_none_or(|image| image.family != Family::Custom);
+    let built = build.as_ref().filter(|build| has_agent && build.outcome == Some(Outcome::Built));
     let built_at = built.and_then(|build| build.closed_at);
     let silence = now.duration_since(host.last_seen.max(built_at).unwrap_or(host.created_at));
-    let inactive = state == HostState::Built && silence >= INACTIVE_AFTER;
+    let inactive = has_agent && state == HostState::Built && silence >= INACTIVE_AFTER;
 
     let awaited = built_at.filter(|_| built.is_some_and(|build| build.first_check_in.is_none()));
     let warning = match awaited.map(|built_at| now.duration_since(built_at)) {
@@ -123,8 +126,10 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
 
     let declared = host.declared;
     let effective = catalog.effective(&declared.spec);
-    let target =
-        etag(&(host.id, &declared.spec.macs, declared.bmc_url, &effective.disk, &host.record.disk));
+    let image = effective.image.as_ref().and_then(|name| catalog.images.get(name));
+    let image_family = image.map(|image| image.family);
+    let disk = (&effective.disk, &host.record.disk, image_family == Some(Family::Custom));
+    let target = etag(&(host.id, &declared.spec.macs, declared.bmc_url, disk));
     let status = HostStatus {
         id: host.id,
         target: target.trim_matches('"').into(),
@@ -143,6 +148,9 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
         needs_erase: host.ever_installed,
         recorded_disk: host.record.disk,
         build,
+        built_from: host.built_from,
+        image_family,
+        seen_architecture: host.architecture,
     };
     View { name: declared.name, declared: declared.spec, status }
 }

@@ -10,7 +10,7 @@ use lariat_model::{
 };
 
 use super::{
-    advance,
+    LOG_LINES, advance,
     credentials::{Agent, Caller, Intent, identify},
     failure, protected,
 };
@@ -24,7 +24,6 @@ use crate::{
 
 const LIVE_INTERVAL_SECONDS: u64 = 5;
 const PRODUCTION_INTERVAL_SECONDS: u64 = 60;
-const LOG_LINES: usize = 40;
 
 pub(crate) async fn check_in(
     app: &App,
@@ -98,7 +97,7 @@ async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Order> {
                 console: effective.console,
                 kernel_args: renderer.kernel_args(),
                 ignition: renderer.first_boot_config()?,
-                installer: Default::default(),
+                installer: renderer.installer(),
             }))
         }
         Err(Refusal::Closed(Outcome::Built)) if credential.on_disk => Order::Reboot,
@@ -218,6 +217,10 @@ pub(crate) async fn upload_facts(app: &App, caller: Caller, Facts { facts }: Fac
     if let Some(firmware) = word("firmware").and_then(|firmware| firmware.parse::<Firmware>().ok())
     {
         tx.set_firmware(agent.host.id, firmware).await?;
+    }
+    let hardware = facts.get("os").and_then(|os| os.get("hardware")?.as_str());
+    if let Some(architecture) = hardware.and_then(|word| word.parse().ok()) {
+        tx.set_architecture(agent.host.id, architecture).await?;
     }
     facts::save(app, &mut tx, Actor::Agent, agent.host.id, FactSource::Agent, facts, stage).await?;
     Ok(tx.commit().await?)

@@ -108,7 +108,9 @@ pub(crate) async fn enroll(app: &App, from: IpAddr, request: &Enroll) -> Result<
         tx.commit().await?;
         return Err(Error::Unauthenticated("another machine has used this token".into()));
     }
-    let grants = |build: &&BuildRow| build.progress.grants(credential.attempt, app.now()).is_ok();
+    let grants = |build: &&BuildRow| {
+        !build.progress.agentless && build.progress.grants(credential.attempt, app.now()).is_ok()
+    };
     let mut build = agent.build().filter(grants).cloned().ok_or_else(void)?;
     if credential.key_hash.is_none() {
         if tx.credential_by_key(key.hash()).await?.is_some() {

@@ -4,16 +4,19 @@
 //! host's lock and committed, with its event, before anyone is told.
 
 pub(crate) mod agent;
+mod architecture;
 pub(crate) mod boot;
 pub(crate) mod credentials;
 pub(crate) mod steps;
+pub(crate) mod unattended;
 
 use lariat_model::{
     HostName,
     api::{ProvisionReply, ProvisionRequest},
     event::Event,
-    inventory::Purpose,
+    inventory::{Family, Purpose},
     lifecycle::{Build, Input, Outcome},
+    text,
 };
 
 use crate::{
@@ -25,6 +28,9 @@ use crate::{
     store::{BuildRow, Catalog, HostRow, Terms, Tx},
     timeline::{self, Actor},
 };
+
+/// How much of an installer's log a failure keeps.
+const LOG_LINES: usize = 40;
 
 /// Opens a build. After a failure, this is also how one is tried again.
 pub async fn start(
@@ -40,11 +46,13 @@ pub async fn start(
     let (host, catalog) = (lock_host_named(&mut tx, name).await?, tx.catalog().await?);
     let (terms, erase) = (terms(app, &catalog, &host, &request)?, request.erase);
     let has_bmc = host.declared.bmc_url.is_some();
-    Renderer::new(app, &catalog, &host, None).rehearse()?;
-
-    let build = Build::open(host.state(), has_bmc, app.now());
+    let agentless = terms.image.family == Family::Custom;
+    let build = Build { agentless, ..Build::open(host.state(), has_bmc, app.now()) };
     let image = terms.image_name.clone();
     tx.add_build(host.id, &build, &terms).await?;
+    // As it is with this build, whose terms a template may ask about. A mistake undoes it all.
+    let host = lock_host_named(&mut tx, name).await?;
+    Renderer::new(app, &catalog, &host, None).rehearse()?;
     directory::build_toggled(&mut tx, &host).await?;
     timeline::record(
         app,
@@ -56,11 +64,16 @@ pub async fn start(
     .await?;
 
     let mut message = format!("{name} is building.");
-    if images::status(app, &terms.image, &tx.streams().await?).release.is_none()
-        && images::request_pull(app, &mut tx, actor, &image, &terms.image).await?
+    if images::present_release(app, &terms.image, terms.architecture, &tx.holdings().await?)
+        .is_none()
+        && images::request_missing(app, &mut tx, actor, (&image, &terms.image), terms.architecture)
+            .await?
     {
         message +=
             &format!(" Image {image} is missing, so its pull has started; the build waits for it.");
+    }
+    if agentless {
+        message += " Its installer chooses the disk itself.";
     }
     if !has_bmc {
         message += " It has no BMC: power it on, and boot it from the network.";
@@ -92,13 +105,25 @@ fn terms(
     let erase = request.erase;
     let image =
         view.status.effective.image.as_ref().and_then(|name| catalog.images.get_key_value(name));
+    let architecture = view.status.architecture().unwrap_or_default();
     match (view.obstacle(erase), image) {
+        (None, Some((name, image))) if !image.architectures().contains(&architecture) => {
+            Err(Error::Conflict(format!(
+                "{} is taken to be {architecture}, and image {name} is for {}: {}, or set \
+                 `architecture` on the host",
+                view.name,
+                text::list(image.architectures()),
+                architecture::remedy_for_image(name, image, architecture),
+            )))
+        }
         (None, Some((name, image))) => Ok(Terms {
             image_name: name.clone(),
             image: image.clone(),
             erase,
+            architecture,
             release: None,
             agent: None,
+            spare: None,
             bmc_guid: None,
             begun_disk: None,
         }),
@@ -138,12 +163,20 @@ async fn advance(
 ) -> Result<bool> {
     let next = build.progress.advance(input, app.now())?;
     let before = std::mem::replace(&mut build.progress, next);
+    if !build.progress.is_open() {
+        // Nothing will ask for it again, and each list of hosts reads their terms.
+        build.terms.image.answer = None;
+    }
     tx.save_build(build).await?;
+    if build.progress.writer != before.writer {
+        tx.set_built_from(host.id, None).await?;
+    }
 
     let ending = match (build.progress.outcome, &build.progress.failure) {
         (outcome, _) if outcome == before.outcome => None,
         (Some(Outcome::Built), _) => {
             tx.remember_installed(&host.declared.spec.macs).await?;
+            tx.set_built_from(host.id, build.built_from().as_ref()).await?;
             Some(Event::Built)
         }
         (Some(Outcome::Cancelled), _) => Some(Event::BuildCancelled),

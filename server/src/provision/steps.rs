@@ -8,7 +8,7 @@ use lariat_model::{
     lifecycle::{Input, Step},
 };
 
-use super::{advance, failure, protected};
+use super::{advance, architecture, failure, protected};
 use crate::{
     App, Error, Result, images,
     power::{self, Line},
@@ -51,16 +51,20 @@ pub(crate) async fn take_step(app: &App, build: &BuildRow) -> Result<()> {
 
 /// Settles what the machine will boot, and checks it before any power is switched.
 async fn prepare(app: &App, build: &BuildRow) -> Result<()> {
-    let agent = match app.executables.publish(&app.data_dir, &app.blobs).await {
+    let Terms { image_name, image, architecture, .. } = &build.terms;
+    let agent = match architecture::agent(app, image, *architecture).await {
         Ok(agent) => agent,
         Err(cause) => {
-            let remedy = "put a static x86_64 build of lariat at agents/x86_64 in the data folder";
-            return commit(app, build, failure(cause, remedy), |_| {}, None).await.map(drop);
+            let failed = failure(cause, &architecture::remedy_for_agent(*architecture));
+            return commit(app, build, failed, |_| {}, None).await.map(drop);
         }
     };
-    let release = images::ensure(app, &build.terms.image_name, &build.terms.image).await?;
-    let event = Event::ImageReady { version: release.version.clone() };
-    let settle = |terms: &mut Terms| (terms.release, terms.agent) = (Some(release), Some(agent));
+    let release = images::ensure(app, image_name, image, *architecture).await?;
+    let spare = architecture::spare(app, &build.terms).await?;
+    let event = Event::ImageReady { version: Some(release.version()) };
+    let settle = |terms: &mut Terms| {
+        (terms.release, terms.agent, terms.spare) = (Some(release), agent, Some(spare));
+    };
     if commit(app, build, Input::ImageReady, settle, Some(event)).await? && !build.progress.has_bmc
     {
         timeline::note(app, Actor::Server, build.host_id, Event::WaitingForPowerButton);
@@ -136,6 +140,11 @@ async fn commit(
     event: Option<Event>,
 ) -> Result<bool> {
     let mut tx = app.store.write().await?;
+    let settles_files = input == Input::ImageReady;
+    if settles_files {
+        // Pruning must either come first or see what this build has settled on.
+        tx.lock_inventory().await?;
+    }
     let Some(host) = tx.lock_host(seen.host_id).await? else { return Ok(false) };
     let Some(mut build) = host.open_build().filter(|open| open.id == seen.id).cloned() else {
         return Ok(false);
@@ -146,6 +155,11 @@ async fn commit(
         return Ok(false);
     }
     settle(&mut build.terms);
+    if settles_files && !build.terms.blobs().into_iter().all(|digest| app.blobs.has(digest)) {
+        return Err(Error::Unavailable(
+            "a file of the build was pruned while it was checked".into(),
+        ));
+    }
     advance(app, &mut tx, Actor::Server, &host, &mut build, &input).await?;
     if let Some(event) = event {
         timeline::record(app, &mut tx, Actor::Server, host.id, event).await?;

@@ -2,14 +2,14 @@
 
 use lariat_model::{
     Digest, Name,
-    api::Release,
-    inventory::{Disk, Image},
-    lifecycle::Build,
+    api::{BuiltFrom, Release},
+    inventory::{Architecture, Disk, Image},
+    lifecycle::{Build, Outcome},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
-    HostId, Result, Tx,
+    HostId, Result, Tx, VersionId,
     sql::{Row, args, json},
 };
 
@@ -27,16 +27,57 @@ pub(crate) struct Terms {
     pub(crate) image_name: Name,
     pub(crate) image: Image,
     pub(crate) erase: bool,
-    /// Settled once the image has been checked, as is `agent`.
+    /// What the machine is taken to be, until it boots and says.
+    #[serde(default)]
+    pub(crate) architecture: Architecture,
+    /// Settled once the image has been checked, as are `agent` and `spare`.
     pub(crate) release: Option<Release>,
     pub(crate) agent: Option<Digest>,
+    #[serde(default)]
+    pub(crate) spare: Option<Spare>,
     /// Of the BMC that powered the machine on.
     pub(crate) bmc_guid: Option<String>,
     /// The disk that an attempt has had leave to write.
     pub(crate) begun_disk: Option<Disk>,
 }
 
+/// What a build has for a machine that turns out to be of the other architecture.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "a build has one")]
+pub(crate) enum Spare {
+    Ready { release: Release, agent: Option<Digest> },
+    Lacking { remedy: String },
+}
+
+impl Terms {
+    pub(crate) fn releases(&self) -> impl Iterator<Item = &Release> {
+        self.release.iter().chain(self.ready_spare().map(|(release, _)| release))
+    }
+
+    /// All that the build may serve.
+    pub(crate) fn blobs(&self) -> Vec<Digest> {
+        let files = self.releases().flat_map(|release| release.files.digests());
+        files.chain(self.agent).chain(self.ready_spare().and_then(|(_, agent)| agent)).collect()
+    }
+
+    fn ready_spare(&self) -> Option<(&Release, Option<Digest>)> {
+        match &self.spare {
+            Some(Spare::Ready { release, agent }) => Some((release, *agent)),
+            _ => None,
+        }
+    }
+}
+
 impl BuildRow {
+    /// None unless it ended `built`.
+    pub(crate) fn built_from(&self) -> Option<BuiltFrom> {
+        let Terms { image_name, image, release, .. } = &self.terms;
+        let release = release.as_ref().filter(|_| self.progress.outcome == Some(Outcome::Built))?;
+        let VersionId { family, source, version, architecture } = VersionId::of(image, release);
+        Some(BuiltFrom { image: image_name.clone(), family, source, version, architecture })
+    }
+
     pub(super) fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             id: row.int("build_id")?,

@@ -67,6 +67,14 @@ impl Tx {
             self.set_setting("domain", domain.as_str()).await?;
         }
         self.replace_declarations(Kind::Subnet, &old.subnets, &new.subnets).await?;
+        // Those that go as well: an apply that changed nothing leaves their files awaited.
+        for (one, other) in [(&old.images, &new.images), (&new.images, &old.images)] {
+            for (name, image) in one {
+                if other.get(name) != Some(image) {
+                    self.add_local_version(image).await?;
+                }
+            }
+        }
         self.replace_declarations(Kind::Image, &old.images, &new.images).await?;
         self.replace_declarations(Kind::Group, &old.groups, &new.groups).await
     }

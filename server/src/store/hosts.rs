@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use lariat_model::{
     HostName, Mac, Name,
     agent::Stage,
-    api::Power,
-    inventory::{BmcUrl, Disk, Firmware, Host},
+    api::{BuiltFrom, Power},
+    inventory::{Architecture, BmcUrl, Disk, Firmware, Host},
     lifecycle::HostState,
 };
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,9 @@ pub(crate) struct HostRow {
     pub(crate) power: Power,
     pub(crate) power_seen: Option<Timestamp>,
     pub(crate) firmware: Option<Firmware>,
+    /// As last seen.
+    pub(crate) architecture: Option<Architecture>,
+    pub(crate) built_from: Option<BuiltFrom>,
     pub(crate) stage: Option<Stage>,
     pub(crate) last_seen: Option<Timestamp>,
     pub(crate) last_seen_from: Option<IpAddr>,
@@ -92,6 +95,8 @@ impl HostRow {
             power: row.text_or_null("power")?.unwrap_or(Power::Unknown),
             power_seen: row.time_or_null("power_seen")?,
             firmware: row.text_or_null("firmware")?,
+            architecture: row.text_or_null("architecture")?,
+            built_from: row.json_or_null("built_from")?,
             stage: row.text_or_null("stage")?,
             last_seen: row.time_or_null("last_seen")?,
             last_seen_from: row.text_or_null("last_seen_from")?,
@@ -119,7 +124,8 @@ impl Tx {
     async fn hosts_between(&mut self, first: HostId, last: HostId) -> Result<Vec<HostRow>> {
         let sql = "SELECT hosts.id, name, spec, created_at, came_installed, bmc_url, bmc_password,
                           bmc_suite, record, power, power_seen, firmware, stage, last_seen,
-                          last_seen_from, builds.id AS build_id, host_id, progress, terms,
+                          last_seen_from, architecture, built_from,
+                          builds.id AS build_id, host_id, progress, terms,
                           (SELECT count(*) FROM macs JOIN installed_macs USING (mac)
                            WHERE macs.host_id = hosts.id) AS installed_macs
                    FROM hosts LEFT JOIN builds ON builds.host_id = hosts.id
@@ -223,6 +229,24 @@ impl Tx {
     pub(crate) async fn set_firmware(&mut self, id: HostId, firmware: Firmware) -> Result<()> {
         let sql = "UPDATE hosts SET firmware = $2 WHERE id = $1";
         self.run(sql, args![id, firmware.as_str()]).await.map(drop)
+    }
+
+    pub(crate) async fn set_architecture(&mut self, id: HostId, seen: Architecture) -> Result<()> {
+        let sql = "UPDATE hosts SET architecture = $2 WHERE id = $1";
+        self.run(sql, args![id, seen.as_str()]).await.map(drop)
+    }
+
+    pub(crate) async fn set_built_from(
+        &mut self,
+        id: HostId,
+        image: Option<&BuiltFrom>,
+    ) -> Result<()> {
+        let sql = "UPDATE hosts SET built_from = $2 WHERE id = $1";
+        self.run(sql, args![id, image.map(json)]).await.map(drop)
+    }
+
+    pub(crate) async fn forget_stage(&mut self, id: HostId) -> Result<()> {
+        self.run("UPDATE hosts SET stage = NULL WHERE id = $1", args![id]).await.map(drop)
     }
 
     /// What is None stays as it was.

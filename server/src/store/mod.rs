@@ -9,21 +9,22 @@ mod credentials;
 mod events;
 mod facts;
 mod hosts;
+mod images;
 mod journal;
 mod leases;
 mod sql;
-mod streams;
 
 use std::{path::Path, time::Duration};
 
 pub(crate) use access::{Pass, Token};
 pub(crate) use addresses::Former;
-pub(crate) use builds::{BuildRow, Terms};
+pub(crate) use builds::{BuildRow, Spare, Terms};
 pub(crate) use catalog::Catalog;
 pub(crate) use credentials::Credential;
 pub(crate) use events::NewEvent;
 pub(crate) use facts::FactSource;
 pub(crate) use hosts::{Declared, HostId, HostRow, Record};
+pub(crate) use images::{Holdings, VersionId};
 pub(crate) use journal::{Journal, Write};
 pub(crate) use leases::Lease;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
@@ -119,10 +120,13 @@ impl Store {
             Some(Migration::new(version.parse().ok()?, name, MigrationType::Simple, sql, false))
         });
         match Migrator::with_migrations(migrations.collect()).run(&self.writers).await {
-            Ok(()) => Ok(self),
-            Err(MigrateError::VersionMissing(version)) => Err(Error::TooNew(version)),
-            Err(other) => Err(Error::Migration(other)),
+            Ok(()) => {}
+            Err(MigrateError::VersionMissing(version)) => return Err(Error::TooNew(version)),
+            Err(other) => return Err(Error::Migration(other)),
         }
+        let mut tx = self.write().await?;
+        tx.list_earlier_versions().await?;
+        tx.commit().await.map(|()| self)
     }
 
     /// A consistent view of the database, which ends when it is dropped.

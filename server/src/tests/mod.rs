@@ -4,11 +4,15 @@ mod support;
 
 mod access;
 mod addresses;
+mod architectures;
 mod builds;
 mod credentials;
+mod custom;
 mod dns;
 mod downloads;
+mod examples;
 mod facts;
+mod flatcar;
 mod images;
 mod inventory;
 mod leases;
@@ -18,6 +22,8 @@ mod start;
 mod store;
 mod templates;
 mod tftp;
+mod upgrade;
+mod versions;
 
 /// Makes two tests of each function, which is given a running server. One that is not listed is
 /// dead code, which the lints refuse.

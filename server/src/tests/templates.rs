@@ -20,7 +20,7 @@ async fn render(server: &TestServer, what: &str) -> String {
     reply.text
 }
 
-async fn valid_config(server: &TestServer, what: &str) -> Value {
+pub(super) async fn valid_config(server: &TestServer, what: &str) -> Value {
     let (text, path) = (render(server, what).await, server.dir().join("config.ign"));
     fs::write(&path, &text).unwrap();
     let checked =
@@ -57,7 +57,10 @@ async fn the_way_to_the_disk_has_a_default_for_each_firmware_and_an_override() {
         server.put_host(1, json!({"local_boot": way})).await.ok();
         assert_eq!(render(&server, "ipxe").await, script);
     }
-    assert_says(server.fetch("/boot/ipxe").await.text, &["/boot/ipxe/${netX/mac:hexhyp}"]);
+    assert_says(
+        server.fetch("/boot/ipxe").await.text,
+        &["/boot/ipxe/${netX/mac:hexhyp}?arch=${buildarch} "],
+    );
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use axum::response::Response;
 use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     HostName,
-    api::{Entry, FactsView, HostView, Power, Pull},
+    api::{BuiltFrom, Entry, FactsView, HostView, Power, Pull},
     lifecycle::{Build, HostState, MOST_ATTEMPTS, Outcome, Step},
     text,
 };
@@ -149,6 +149,11 @@ impl<'a> Detail<'a> {
 
 fn param(value: &Value) -> String {
     text::line(&value.as_str().map_or_else(|| value.to_string(), String::from), 200)
+}
+
+/// The list of the hosts that were built from the same version.
+fn built_alike(built: &BuiltFrom) -> String {
+    page::link("/hosts", &[("q", &format!("version = {}", built.version))])
 }
 
 fn duration(build: &Build) -> String {

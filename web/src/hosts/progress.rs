@@ -13,7 +13,11 @@ pub(super) struct Milestone {
 
 /// The build's own steps, then the first check-in, which shows that what was written boots.
 pub(super) fn milestones(build: &Build) -> Vec<Milestone> {
-    let is_taken = |step: &&Step| build.has_bmc || !matches!(step, Step::PowerOff | Step::PowerOn);
+    let is_taken = |step: &&Step| match step {
+        Step::PowerOff | Step::PowerOn => build.has_bmc,
+        Step::Checks => !build.agentless,
+        _ => true,
+    };
     let steps = Step::ALL.iter().filter(is_taken).map(|&step| {
         let standing = match (step.cmp(&build.step), build.outcome) {
             (Ordering::Less, _) | (_, Some(Outcome::Built)) => "done",
@@ -21,22 +25,23 @@ pub(super) fn milestones(build: &Build) -> Vec<Milestone> {
             (Ordering::Equal, Some(outcome)) => outcome.as_str(),
             (Ordering::Greater, _) => "pending",
         };
-        Milestone { label: label(step), standing }
+        Milestone { label: label(step, build), standing }
     });
     let standing = match (build.first_check_in, build.outcome) {
         (Some(_), _) => "done",
         (None, Some(Outcome::Built)) => "current",
         (None, _) => "pending",
     };
-    steps.chain([Milestone { label: "Check-in", standing }]).collect()
+    steps.chain((!build.agentless).then_some(Milestone { label: "Check-in", standing })).collect()
 }
 
-fn label(step: Step) -> &'static str {
+fn label(step: Step, build: &Build) -> &'static str {
     match step {
         Step::Image => "Image",
         Step::PowerOff => "Power off",
         Step::PowerOn => "Power on",
         Step::Boot => "Network boot",
+        Step::Live if build.agentless => "Installer",
         Step::Live => "Live system",
         Step::Checks => "Checks",
         Step::Install => "Install",

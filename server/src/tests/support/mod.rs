@@ -1,5 +1,6 @@
 //! A server to test, and the peers that talk to it.
 
+mod mirror;
 mod node;
 mod postgres;
 #[path = "../../../../ipmi/tests/bmc/support/sim.rs"]
@@ -8,6 +9,7 @@ mod sim;
 use std::{fs, path::Path, sync::atomic::Ordering, time::Duration};
 
 use axum::Router;
+pub(super) use mirror::{Mirror, content};
 pub(super) use node::Node;
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
 use serde_json::{Value, json};
@@ -93,11 +95,7 @@ pub(super) async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Opt
 
 impl TestServer {
     pub(super) async fn start(database: Database) -> Self {
-        let url = match database {
-            Database::Sqlite => None,
-            Database::Postgres => Some(postgres::new_database().await.into()),
-        };
-        let mut server = Self::stopped(url);
+        let mut server = Self::never_started(database).await;
         server.resume().await.unwrap();
         let mut local = json!({"family": "fedora-coreos"});
         for file in ["kernel", "initramfs", "rootfs"] {
@@ -119,6 +117,14 @@ impl TestServer {
         });
         server.apply(site).await.ok();
         server
+    }
+
+    /// Its database is empty.
+    pub(super) async fn never_started(database: Database) -> Self {
+        Self::stopped(match database {
+            Database::Sqlite => None,
+            Database::Postgres => Some(postgres::new_database().await.into()),
+        })
     }
 
     fn stopped(database_url: Option<secrecy::SecretString>) -> Self {
@@ -236,6 +242,40 @@ impl TestServer {
         .await
         .ok();
         digest
+    }
+
+    /// Gives the image once its pull has ended.
+    pub(super) async fn pull(&self, image: &str) -> Value {
+        assert_eq!(self.post(&format!("/v1/images/{image}/pull"), json!({})).await.status, 202);
+        eventually("the pull", async || {
+            Some(self.get(&format!("/v1/images/{image}")).await.ok())
+                .filter(|image| image["pull"]["state"] != "running")
+        })
+        .await
+    }
+
+    /// The versions that it holds, each as `VERSION IMAGES BUILDING BUILT`.
+    pub(super) async fn versions(&self) -> Vec<String> {
+        let list = self.get("/v1/image-versions").await.ok();
+        let describe = |held: &Value| {
+            format!("{} {} {} {}", held["version"], held["images"], held["building"], held["built"])
+        };
+        list["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|held| describe(held).replace('"', ""))
+            .collect()
+    }
+
+    /// Gives the versions that it removed.
+    pub(super) async fn prune(&self, request: Value) -> Vec<Value> {
+        let pruned = self.post("/v1/image-versions/prune", request).await.ok();
+        pruned["versions"].as_array().unwrap().iter().map(|held| held["version"].clone()).collect()
+    }
+
+    pub(super) fn has_blob(&self, content: impl AsRef<[u8]>) -> bool {
+        self.app().blobs.has(sha256(content))
     }
 
     /// Declares `nNUMBER` as [`host`] gives it.

@@ -1,0 +1,55 @@
+//! Takes in local files. An `apply` that names them follows.
+
+use axum::body::Bytes;
+use futures_util::{Stream, StreamExt};
+use lariat_model::{Digest, Size};
+use tokio::io::AsyncWriteExt;
+
+use super::await_blobs;
+use crate::{
+    App, Error, Result,
+    access::Operator,
+    blobs::{self, Health},
+};
+
+/// Whether the server has this file, undamaged. Who hears that it has will not upload it.
+pub(crate) async fn has_file(app: &App, _: &Operator, digest: Digest) -> Result<bool> {
+    if app.blobs.has(digest) {
+        await_blobs(app, &[digest]).await?;
+    }
+    Ok(app.blobs.verify(digest).await.is_ok_and(|health| health == Health::Intact))
+}
+
+/// Keeps a file if it arrives whole, with the SHA-256 that was promised.
+pub(crate) async fn upload(
+    app: &App,
+    _: &Operator,
+    digest: Digest,
+    mut body: impl Stream<Item = Result<Bytes, axum::Error>> + Unpin,
+) -> Result<()> {
+    let unwritable =
+        |error| Error::Unavailable(format!("cannot write to the data folder: {error}"));
+    let temporary = app.blobs.upload_file().map_err(unwritable)?;
+    let mut file = tokio::fs::File::from_std(temporary.reopen().map_err(unwritable)?);
+    let mut size = 0;
+    while let Some(chunk) = body.next().await {
+        let chunk =
+            chunk.map_err(|error| Error::Invalid(format!("the upload broke off: {error}")))?;
+        size += chunk.len() as u64;
+        if size > blobs::LARGEST {
+            return Err(Error::TooLarge(format!(
+                "a file may have {} at most",
+                Size(blobs::LARGEST)
+            )));
+        }
+        file.write_all(&chunk).await.map_err(unwritable)?;
+    }
+    file.flush().await.map_err(unwritable)?;
+    await_blobs(app, &[digest]).await?;
+    match app.blobs.adopt(temporary.path(), digest).await.map_err(unwritable)? {
+        actual if actual == digest => Ok(()),
+        actual => {
+            Err(Error::Invalid(format!("what arrived is {actual}, not {digest}: send it again")))
+        }
+    }
+}
