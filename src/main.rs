@@ -3,6 +3,7 @@
 mod apply;
 mod catalog;
 mod client;
+mod doctor;
 mod host;
 mod image;
 mod inventory_file;
@@ -58,6 +59,10 @@ enum Command {
     /// The keys that hosts share
     #[command(subcommand)]
     Group(catalog::Command),
+    /// Look for what would keep machines from booting, and say what to do about it
+    ///
+    /// If the server runs, it examines itself. If not, give the flags that you would give `serve`.
+    Doctor(serve::Flags),
     /// Print a link that signs a browser in, once
     SignIn,
     /// Run on a node. Lariat installs and starts this itself
@@ -92,6 +97,7 @@ async fn run(Cli { data_dir, json, command }: Cli) -> Result<()> {
     let client = || Client::new(data_dir.as_deref().unwrap_or(DEFAULT_DATA_DIR.as_ref()));
     match command {
         Command::Serve(flags) => serve::run(flags, data_dir).await,
+        Command::Doctor(flags) => doctor::run(out, flags, data_dir).await,
         Command::Agent { root } => {
             serve::start_logging()?;
             Ok(lariat_agent::run(&root).await?)

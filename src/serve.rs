@@ -23,7 +23,7 @@ pub(crate) struct Flags {
     #[arg(skip)]
     #[serde(alias = "data-dir")]
     data_dir: Option<PathBuf>,
-    /// Serve DHCP and TFTP on this interface; may be repeated [default: on none]
+    /// Serve DHCP, TFTP and DNS on this interface; may be repeated [default: on none]
     #[arg(long, env = "LARIAT_INTERFACE", value_name = "NAME", value_delimiter = ',')]
     #[serde(deserialize_with = "one_or_many")]
     interface: Vec<String>,
@@ -61,8 +61,8 @@ pub(crate) async fn run(flags: Flags, data_dir: Option<PathBuf>) -> Result<()> {
     let server = Server::start(&config, lariat_web::pages).await?;
     tracing::info!("serving at {} and {}", server.url, server.public_urls().join(", "));
     match config.interfaces.as_slice() {
-        [] => tracing::info!("DHCP and TFTP are off: name an interface with --interface"),
-        interfaces => tracing::info!("DHCP and TFTP are on {}", interfaces.join(", ")),
+        [] => tracing::info!("DHCP, TFTP and DNS are off: name an interface with --interface"),
+        interfaces => tracing::info!("DHCP, TFTP and DNS are on {}", interfaces.join(", ")),
     }
     tracing::info!(
         "for a link to the pages: lariat sign-in --data-dir {}",
@@ -77,7 +77,7 @@ pub(crate) async fn run(flags: Flags, data_dir: Option<PathBuf>) -> Result<()> {
     Ok(server.run_until(stop).await?)
 }
 
-fn config(flags: Flags, data_dir: Option<PathBuf>) -> Result<Config> {
+pub(crate) fn config(flags: Flags, data_dir: Option<PathBuf>) -> Result<Config> {
     fn either<T>(first: Vec<T>, second: Vec<T>) -> Vec<T> {
         if first.is_empty() { second } else { first }
     }

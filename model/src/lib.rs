@@ -5,6 +5,7 @@
 
 pub mod agent;
 pub mod api;
+pub mod doctor;
 pub mod event;
 pub mod hardware;
 pub mod identity;

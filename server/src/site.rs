@@ -30,6 +30,7 @@ pub(crate) struct Interface {
 pub(crate) struct Refusal {
     pub(crate) cause: String,
     pub(crate) remedy: String,
+    pub(crate) port: Option<u16>,
     pub(crate) lacks_privilege: bool,
 }
 

@@ -74,7 +74,7 @@ impl BootSockets {
         let Interface { name, addresses } = &interface;
         let refusal = |service: &str, on: &dyn std::fmt::Display, port: u16, error| {
             let remedy = format!("stop the other {service} server");
-            refused(&format!("{service} on {on}, UDP port {port}"), &error, &remedy)
+            refused(&format!("{service} on {on}, UDP port {port}"), port, &error, &remedy)
         };
         match dhcp::bind(name, addresses, SERVER_PORT) {
             Ok(listener) => self.dhcp.push(listener),
@@ -113,7 +113,7 @@ fn advertised(config: &Config, interfaces: &[Interface]) -> Result<Vec<IpAddr>, 
 }
 
 pub(crate) fn interface(name: &str) -> Result<Interface, Refusal> {
-    let refusal = |cause, remedy| Refusal { cause, remedy, lacks_privilege: false };
+    let refusal = |cause, remedy| Refusal { cause, remedy, port: None, lacks_privilege: false };
     let all = if_addrs::get_if_addrs()
         .map_err(|error| refusal("cannot list the interfaces".into(), error.to_string()))?;
     // An address with a label, `eth0:1`, is listed under that.
@@ -149,11 +149,11 @@ pub(crate) fn listen(flag: &str, address: SocketAddr) -> Result<(TcpListener, u1
     };
     listen().map_err(|error| {
         let remedy = format!("stop that program, or choose another port with --{flag}");
-        refused(&format!("{} on {address}", flag.to_uppercase()), &error, &remedy)
+        refused(&format!("{} on {address}", flag.to_uppercase()), address.port(), &error, &remedy)
     })
 }
 
-fn refused(what: &str, error: &io::Error, if_in_use: &str) -> Refusal {
+fn refused(what: &str, port: u16, error: &io::Error, if_in_use: &str) -> Refusal {
     let (why, remedy) = match error.kind() {
         io::ErrorKind::AddrInUse => ("the port is already in use".into(), if_in_use),
         io::ErrorKind::PermissionDenied => (
@@ -167,7 +167,12 @@ fn refused(what: &str, error: &io::Error, if_in_use: &str) -> Refusal {
         _ => (error.to_string(), "see what the kernel's log says"),
     };
     let lacks_privilege = error.kind() == io::ErrorKind::PermissionDenied;
-    Refusal { cause: format!("cannot serve {what}: {why}"), remedy: remedy.into(), lacks_privilege }
+    Refusal {
+        cause: format!("cannot serve {what}: {why}"),
+        remedy: remedy.into(),
+        port: Some(port),
+        lacks_privilege,
+    }
 }
 
 impl From<Refusal> for StartError {

@@ -8,8 +8,10 @@ mod cookie;
 mod format;
 mod guard;
 mod hosts;
+mod leases;
 mod notice;
 mod page;
+mod pager;
 mod sign_in;
 mod subnets;
 mod visitor;
@@ -39,6 +41,8 @@ pub fn pages(app: App) -> Router {
         .route("/add-host", get(edit::blank).post(edit::add))
         .route("/subnets", get(subnets::page))
         .route("/subnets/release", post(subnets::release))
+        .route("/leases", get(leases::page))
+        .route("/fragments/leases", get(leases::fragment))
         .route("/fragments/hosts", get(list::fragment))
         .route("/fragments/hosts/{name}", get(detail::fragment))
         .route("/fragments/twin", post(edit::twin))

@@ -1,22 +1,34 @@
-//! Leases, and the settings for other DHCP servers.
+//! Leases, the settings for other DHCP servers, and the doctor.
 
 use std::net::Ipv4Addr;
 
 use axum::{
     Json, Router,
     extract::{Path, State},
-    routing::get,
+    routing::{get, post},
 };
-use lariat_model::{Name, api::Page, lease::LeaseView};
+use lariat_model::{
+    Name,
+    api::Page,
+    doctor::{Diagnosis, Examination},
+    lease::LeaseView,
+};
 
 use super::paging::Paging;
-use crate::{App, Error, Result, access::Operator, http::Parsed, leases};
+use crate::{
+    App, Error, Result,
+    access::Operator,
+    doctor,
+    http::{Body, Parsed},
+    leases,
+};
 
 pub(super) fn routes() -> Router<App> {
     Router::new()
         .route("/leases", get(all_leases))
         .route("/subnets/{name}/leases", get(subnets_leases))
         .route("/subnets/{name}/dhcp-config/{server}", get(other_servers_config))
+        .route("/doctor", post(examine))
 }
 
 async fn all_leases(
@@ -53,4 +65,12 @@ async fn other_servers_config(
     Path((name, server)): Path<(String, String)>,
 ) -> Result<String> {
     leases::other_servers_config(&app, &operator, &name.parse()?, server.parse()?).await
+}
+
+async fn examine(
+    State(app): State<App>,
+    operator: Operator,
+    Body(examination): Body<Examination>,
+) -> Result<Json<Diagnosis>> {
+    doctor::examine(&app, &operator, examination).await.map(Json)
 }

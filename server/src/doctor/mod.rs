@@ -1,0 +1,60 @@
+//! Looks for what would keep a machine from booting, in a server that runs or is about to. It
+//! changes nothing.
+
+mod clock;
+mod files;
+mod ports;
+mod rivals;
+
+use lariat_model::{
+    doctor::{Diagnosis, Examination, Finding},
+    inventory::Architecture,
+};
+
+use crate::{App, Config, Error, Result, access::Operator, inventory};
+
+const MOST_INTERFACES: usize = 64;
+
+/// For a server that is not running: all that can be known without its inventory.
+pub async fn before_start(config: &Config) -> Vec<Finding> {
+    let mut findings = ports::before_start(config);
+    findings.extend(files::data_dir(&config.data_dir));
+    findings.extend(files::loaders(&config.data_dir, false));
+    findings.push(clock::own().await);
+    findings.extend(rivals::on(&config.interfaces, &[], None).await);
+    findings.sort_by_key(|finding| finding.check);
+    findings
+}
+
+pub(crate) async fn examine(
+    app: &App,
+    operator: &Operator,
+    Examination { mut interfaces }: Examination,
+) -> Result<Diagnosis> {
+    if interfaces.len() > MOST_INTERFACES {
+        return Err(Error::Invalid(format!("`interfaces` may have {MOST_INTERFACES} names")));
+    }
+    interfaces.extend(app.site.interfaces.iter().map(|interface| interface.name.clone()));
+    let mut tx = app.store.read().await?;
+    let (catalog, database_time) = (tx.catalog().await?, tx.clock().await?);
+    let database = clock::database(database_time);
+    drop(tx);
+    let hosts = inventory::hosts(app, operator, "").await?;
+    let has_arm64 =
+        hosts.iter().any(|host| host.status.effective.architecture == Some(Architecture::Aarch64));
+
+    let mut findings = ports::running(&app.site, &catalog.subnets);
+    findings.extend(files::data_dir(&app.data_dir));
+    findings.extend(files::loaders(&app.data_dir, has_arm64));
+    findings.extend(files::images(app, operator, &hosts).await?);
+    findings.push(clock::own().await);
+    findings.extend(database);
+    let own = app.site.own_addresses();
+    let (times, rivals) = tokio::join!(
+        clock::time_servers(&catalog.subnets),
+        rivals::on(&interfaces, &own, Some(&catalog.subnets))
+    );
+    findings.extend(times.into_iter().chain(rivals));
+    findings.sort_by_key(|finding| finding.check);
+    Ok(Diagnosis { findings, at: app.now() })
+}
