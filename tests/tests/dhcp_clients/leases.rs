@@ -28,6 +28,14 @@ fn four_clients(number: u8, plug: impl Fn(&str) -> Result<Namespace>) -> Result<
     Ok(clients)
 }
 
+/// A namespace whose `eth0` is on this bridge.
+fn plug(switch: &Namespace, bridge: &str, mac: &str) -> Result<Namespace> {
+    let (client, port) = (Namespace::new()?, format!("port{}", &mac[15..]));
+    let peer = format!("peer name eth0 address {mac} netns {}", client.name());
+    switch.ip(&format!("link add {port} master {bridge} up type veth {peer}"))?;
+    client.ip("link set eth0 up").map(|_| client)
+}
+
 fn leases(server: &Server) -> Result<Vec<Value>> {
     server.lariat_json("subnet leases")
 }
@@ -75,13 +83,7 @@ fn dhclient_and_udhcpc_get_and_renew_leases_through_dhcrelay() -> Result<()> {
     relay.args(["-4", "-d", "--no-pid", "-a", "-iu", "eth0", "-id", "rack7", "10.11.0.1"]);
     let _relay = Daemon::start(&mut relay, &router.folder().join("log"))?;
 
-    let plug = |mac: &str| {
-        let (client, port) = (Namespace::new()?, format!("port{}", &mac[15..]));
-        let peer = format!("peer name eth0 address {mac} netns {}", client.name());
-        router.ip(&format!("link add {port} master rack7 up type veth {peer}"))?;
-        client.ip("link set eth0 up").map(|_| client)
-    };
-    let _clients = four_clients(12, plug)?;
+    let _clients = four_clients(12, |mac| plug(&router, "rack7", mac))?;
     let on_the_port: Vec<Value> = server.lariat_json("subnet leases private --search rack7")?;
     assert!(on_the_port.iter().any(|lease| lease["host"] == "node01"), "{on_the_port:?}");
 
@@ -98,34 +100,26 @@ fn page(server: &Server, path: &str) -> Result<String> {
 }
 
 #[test]
-fn each_interface_and_vlan_has_its_subnet_and_a_bmc_gets_its_address() -> Result<()> {
+fn each_interface_has_its_subnet_and_a_bmc_gets_its_address() -> Result<()> {
     let network = Network::new()?;
-    network.namespace().ip("link add br0.10 link br0 up type vlan id 10")?;
-    network.namespace().ip("address add 10.20.0.1/24 dev br0.10")?;
-    let server = Server::start_with(network.namespace(), &["--interface", "br0,br0.10"])?;
+    let server = Server::start_with(network.namespace(), &["--interface", "br0,ipmi0"])?;
     server.apply(&json!({
         "version": 1,
-        "subnets": {"private": subnet(11, json!({})), "mgmt": subnet(20, json!({"purpose": "ipmi"}))},
+        "subnets": {"private": subnet(11, json!({})), "mgmt": subnet(10, json!({"purpose": "ipmi"}))},
         "groups": {"rack": {"subnets": ["private", "mgmt"]}},
         "hosts": {"node01": {"group": "rack", "macs": [mac(1)], "bmc": {"mac": mac(2)}}},
     }))?;
-    for (nic, is_tagged, address) in [
-        (1, false, "10.11.0.10"),
-        (2, true, "10.20.0.10"),
-        (101, false, "10.11.0.200"),
-        (102, true, "10.20.0.200"),
+    for (nic, bridge, address) in [
+        (1, "br0", "10.11.0.10"),
+        (2, "ipmi0", "10.10.0.10"),
+        (101, "br0", "10.11.0.200"),
+        (102, "ipmi0", "10.10.0.200"),
     ] {
-        let peer = network.add_peer(&mac(nic))?;
-        if is_tagged {
-            for step in ["eth0 down", "eth0 name trunk", "trunk up"] {
-                peer.ip(&format!("link set {step}"))?;
-            }
-            peer.ip("link add eth0 link trunk up type vlan id 10")?;
-        }
+        let peer = plug(network.namespace(), bridge, &mac(nic))?;
         assert_eq!(Client::start(Udhcpc, peer)?.told("bound")?["ip"], address);
     }
     let kinds: Vec<_> = leases(&server)?.iter().map(|lease| lease["kind"].clone()).collect();
-    assert_eq!(kinds, ["host", "pool", "bmc", "pool"]);
+    assert_eq!(kinds, ["bmc", "pool", "host", "pool"]);
     Ok(())
 }
 
