@@ -1,11 +1,13 @@
 //! Sends files, with HEAD and ranges.
 
+mod mapped;
+
 use std::path::PathBuf;
 
 use axum::{
     body::Body,
     extract::Request,
-    http::{HeaderValue, header},
+    http::{HeaderValue, Method, StatusCode, header},
     response::Response,
 };
 use tower::ServiceExt;
@@ -14,13 +16,23 @@ use tower_http::services::{ServeDir, ServeFile};
 /// Larger chunks are no faster, and cost that much for each of a rack's downloads.
 const CHUNK: usize = 64 << 10;
 
+/// The operator may rewrite these files at any time, so they are read and never mapped.
 pub(crate) fn folder(path: PathBuf) -> ServeDir {
     ServeDir::new(path).with_buf_chunk_size(CHUNK).append_index_html_on_directories(false)
 }
 
-/// For a file that never changes.
+/// For a file that never changes. It gets the answer that any file does, with a faster body.
 pub(crate) async fn blob(path: PathBuf, request: Request) -> Response {
-    file(path, "application/octet-stream", request).await
+    let is_download = request.method() == Method::GET;
+    let mut response = file(path.clone(), "application/octet-stream", request).await;
+    if is_download && let Some((start, length)) = promised_bytes(&response) {
+        match mapped::body(path, start, length).await {
+            Ok(body) => *response.body_mut() = body,
+            // The first body has the file open, so it serves even for one that was just pruned.
+            Err(error) => tracing::debug!(%error, "cannot map a blob, so it is read"),
+        }
+    }
+    response
 }
 
 pub(crate) async fn file(path: PathBuf, kind: &'static str, request: Request) -> Response {
@@ -29,4 +41,17 @@ pub(crate) async fn file(path: PathBuf, kind: &'static str, request: Request) ->
     // The same URL is another release's file in the next build.
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response.map(Body::new)
+}
+
+/// Where in the file the response's body starts, and its length.
+fn promised_bytes(response: &Response) -> Option<(usize, usize)> {
+    let text = |name| response.headers().get(name)?.to_str().ok();
+    let start = match response.status() {
+        StatusCode::OK => 0,
+        StatusCode::PARTIAL_CONTENT => {
+            text(header::CONTENT_RANGE)?.strip_prefix("bytes ")?.split_once('-')?.0.parse().ok()?
+        }
+        _ => return None,
+    };
+    Some((start, text(header::CONTENT_LENGTH)?.parse().ok()?))
 }

@@ -25,6 +25,11 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// For a peer that has stopped taking what it is sent, as one that lost power has.
 const DEAD_AFTER: Duration = Duration::from_secs(120);
 
+/// How much may wait in a socket for its turn on the wire. Without a limit each download queues
+/// megabytes, which take the kernel's memory and have left the CPU's cache before they are sent.
+/// What is in flight is not counted, so this does not slow a distant peer.
+const MOST_UNSENT: u32 = 128 << 10;
+
 /// To drop this future closes the port and every connection.
 pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
     let (room, mut connections) = (Arc::new(Semaphore::new(MOST_CONNECTIONS)), JoinSet::new());
@@ -55,6 +60,7 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, route
 async fn connection(stream: TcpStream, peer: Peer, tls: Option<TlsAcceptor>, router: Router) {
     // These fail only on a connection that is already closed.
     _ = stream.set_nodelay(true);
+    _ = SockRef::from(&stream).set_tcp_notsent_lowat(MOST_UNSENT);
     _ = SockRef::from(&stream).set_tcp_user_timeout(Some(DEAD_AFTER));
     _ = SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(DEAD_AFTER));
     let Some(tls) = tls else { return requests(stream, peer, router).await };
