@@ -9,7 +9,7 @@ use std::{
     pin::{Pin, pin},
     sync::{Arc, Mutex, PoisonError},
     task::{Context, Poll},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use async_tftp::{
@@ -29,6 +29,8 @@ use crate::{
 /// What fits an Ethernet frame. Some firmware asks for more and cannot reassemble it.
 const LARGEST_BLOCK: u16 = 1_468;
 const LARGEST_WINDOW: u16 = 16;
+const RESEND_AFTER: Duration = Duration::from_secs(1);
+const RESENDS: u32 = 5;
 const MOST_TRANSFERS: usize = 2_048;
 const MOST_TRANSFERS_A_CLIENT: usize = 64;
 
@@ -41,8 +43,8 @@ pub(crate) async fn serve(app: App, socket: UdpSocket) -> io::Result<()> {
             .window_size_limit(LARGEST_WINDOW)
             // UEFI opens a transfer only to learn the size, and the crate does not hear it hang up.
             .ignore_client_timeout()
-            .timeout(Duration::from_secs(1))
-            .max_send_retries(5);
+            .timeout(RESEND_AFTER)
+            .max_send_retries(RESENDS);
 
     // The crate has its own executor, which is half as fast again on a thread of its own.
     let (mut outcome, ended) = oneshot::channel();
@@ -132,7 +134,8 @@ impl Handler for Files {
             return Err(packet::Error::Msg("too many transfers".into()));
         }
         let file = BufReader::with_capacity(32 << 10, file);
-        Ok((Transfer { files: self.clone(), client, name, file, size, read: 0 }, Some(size)))
+        let files = self.clone();
+        Ok((Transfer { files, client, name, file, size, read: 0, all_read: None }, Some(size)))
     }
 
     async fn write_req_open(
@@ -153,6 +156,8 @@ struct Transfer {
     file: BufReader<File>,
     size: u64,
     read: u64,
+    /// When the end of the file was reached.
+    all_read: Option<Instant>,
 }
 
 impl AsyncRead for Transfer {
@@ -162,7 +167,12 @@ impl AsyncRead for Transfer {
         _: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        Poll::Ready(self.file.read(buffer).inspect(|&length| self.read += length as u64))
+        let length = self.file.read(buffer)?;
+        self.read += length as u64;
+        if length == 0 {
+            self.all_read = Some(Instant::now());
+        }
+        Poll::Ready(Ok(length))
     }
 }
 
@@ -170,7 +180,9 @@ impl Drop for Transfer {
     fn drop(&mut self) {
         self.files.dismiss(self.client);
         let (file, size) = (std::mem::take(&mut self.name), Size(self.size));
-        if self.read >= self.size {
+        // The crate lets go at once when the last block is acknowledged, and otherwise only after
+        // its last resend. That tells a download from the probe of a file that fits one block.
+        if self.all_read.is_some_and(|at| at.elapsed() < RESEND_AFTER * (RESENDS + 1)) {
             self.files.note(self.client, Event::TftpSent { file, size });
         // One block is read before the client has answered at all, as a probe never does.
         } else if self.read > LARGEST_BLOCK.into() {

@@ -38,6 +38,13 @@ impl Tftp {
         (socket, answer, from)
     }
 
+    async fn timeline_once_failed(&self) -> Vec<String> {
+        eventually("a failure on the timeline", async || {
+            Some(self.server.timeline("n1").await).filter(|all| all.contains(&"tftp_failed".into()))
+        })
+        .await
+    }
+
     async fn curl(&self, name: &str) -> Vec<u8> {
         let url = format!("tftp://{}/{name}", self.address);
         Command::new("curl").args(["-sS", "--noproxy", "*", &url]).output().await.unwrap().stdout
@@ -76,14 +83,36 @@ async fn nothing_outside_the_files_folder_is_read_and_nothing_is_written() {
 #[tokio::test]
 async fn a_size_probe_is_no_download_and_no_failure_and_its_socket_goes() {
     let tftp = Tftp::start().await;
-    let (probe, answer, from) =
-        tftp.request(b"\0\x01undionly.kpxe\0octet\0tsize\x000\0timeout\x00255\0").await;
-    assert!(answer.starts_with(b"\0\x06tsize\0"));
-    probe.send_to(b"\0\x05\0\x08User aborted the transfer\0", from).await.unwrap();
-    assert!(!tftp.curl("undionly.kpxe").await.is_empty());
+    // The server has read all of this one before it hears the probe's answer.
+    fs::write(tftp.server.dir().join("files/short"), "less than a block").unwrap();
+    let mut sockets = Vec::new();
+    for name in ["undionly.kpxe", "short"] {
+        let request = format!("\0\x01{name}\0octet\0tsize\x000\0timeout\x00255\0");
+        let (probe, answer, from) = tftp.request(request.as_bytes()).await;
+        probe.send_to(b"\0\x05\0\x08User aborted the transfer\0", from).await.unwrap();
+        let size = tftp.curl(name).await.len();
+        assert_eq!(answer, format!("\0\x06tsize\0{size}\0").as_bytes());
+        sockets.push(from);
+    }
 
-    eventually("the probe's socket to go", async || std::net::UdpSocket::bind(from).ok()).await;
-    assert_eq!(tftp.server.timeline("n1").await, ["inventory_changed", "tftp_sent"]);
+    for from in sockets {
+        eventually("a probe's socket to go", async || std::net::UdpSocket::bind(from).ok()).await;
+    }
+    // Whatever the probes left on the timeline is there before this is.
+    tftp.request(b"\0\x01absent\0octet\0").await;
+    let timeline = tftp.timeline_once_failed().await;
+    assert_eq!(timeline, ["inventory_changed", "tftp_sent", "tftp_sent", "tftp_failed"]);
+}
+
+#[tokio::test]
+async fn a_machine_that_never_takes_the_last_block_has_not_been_sent_the_file() {
+    let tftp = Tftp::start().await;
+    fs::write(tftp.server.dir().join("files/two"), [7; 2_000]).unwrap();
+    let (socket, _, from) = tftp.request(b"\0\x01two\0octet\0blksize\x001468\0").await;
+    for ack in [[0, 4, 0, 0], [0, 4, 0, 1]] {
+        socket.send_to(&ack, from).await.unwrap();
+    }
+    assert_eq!(tftp.timeline_once_failed().await, ["inventory_changed", "tftp_failed"]);
 }
 
 #[tokio::test]
