@@ -9,7 +9,7 @@ INSTALL := tests/scripts/install-packages
 # Cargo builds as the user, and starts each test program through sudo.
 AS_ROOT := --config 'target.$(TARGET).runner = ["$(CURDIR)/tests/scripts/as-root"]'
 
-.PHONY: build demo test test-all quick lint pages scenarios lab
+.PHONY: build demo bench fuzz test test-all quick lint pages scenarios lab
 .NOTPARALLEL:
 
 # Static, because the server hands its own executable to the nodes.
@@ -21,6 +21,20 @@ demo: lab
 	cargo build --locked -p lariat-tests --bin demo
 	@mkdir -p target/demo && rm -f target/demo/env
 	@exec tests/scripts/as-root target/debug/demo
+
+# ONLY=word runs the job with that word in its name. BENCH_DIR must be on a disk, as /tmp may not be.
+ROUNDS := 3
+BENCH_DIR := /var/tmp
+bench: build
+	@$(INSTALL) bench
+	cargo build --locked -p lariat-tests --bin bench
+	@exec tests/scripts/as-root env TMPDIR="$(BENCH_DIR)" target/debug/bench $(ROUNDS) $(ONLY)
+
+# Without a sanitizer, which would need a nightly Rust.
+SECONDS := 600
+fuzz:
+	@cargo fuzz --version >/dev/null 2>&1 || cargo install --locked cargo-fuzz
+	cd dhcp && cargo fuzz run --sanitizer none answer -- -max_total_time=$(SECONDS)
 
 test: lint quick pages scenarios
 
@@ -36,6 +50,8 @@ lint: node_modules
 	@$(INSTALL) build lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+	cargo fmt --check --manifest-path dhcp/fuzz/Cargo.toml
+	cargo clippy --locked --manifest-path dhcp/fuzz/Cargo.toml -- -D warnings
 	grep -rlIZE '^#!.*\b(ba)?sh$$' --exclude-dir=.git --exclude-dir=node_modules --exclude-dir=target \
 		--exclude='*.md' --exclude='*.rs' . | xargs -0 shellcheck
 	npm run lint
@@ -48,7 +64,7 @@ pages: build node_modules
 # Two guests at a time: each keeps a core busy. ONLY=word runs the tests with that word in their name.
 SCENARIOS := lab
 scenarios: lab node_modules
-	@$(INSTALL) browser
+	@$(INSTALL) browser $(SCENARIOS)
 	cargo test --locked -p lariat-tests --tests --features $(SCENARIOS) $(AS_ROOT) -- --test-threads=2 $(ONLY)
 
 lab: build

@@ -1,0 +1,56 @@
+//! `make bench`: Lariat beside its peers. `docs/benchmarks.md` gives the method.
+
+mod downloads;
+mod latency;
+mod leases;
+mod link;
+mod peers;
+mod perfdhcp;
+mod report;
+mod rounds;
+mod site;
+mod tftp;
+mod tftp_clients;
+mod wrk;
+
+use std::env;
+use std::num::NonZeroUsize;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::report::Report;
+use crate::rounds::Rounds;
+
+type Job = fn(Rounds, &mut Report) -> Result<()>;
+
+const JOBS: [(&str, Job); 4] = [
+    ("leases", leases::run),
+    ("tftp", tftp::run),
+    ("downloads", downloads::run),
+    ("latency", latency::run),
+];
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let (rounds, word) = match &arguments[..] {
+        [rounds] => (rounds, ""),
+        [rounds, word] => (rounds, word.as_str()),
+        _ => bail!("usage: bench ROUNDS [JOB]"),
+    };
+    let rounds: NonZeroUsize = rounds.parse().context("ROUNDS is a number, from 1 up")?;
+    let jobs: Vec<_> = JOBS.iter().filter(|(name, _)| name.contains(word)).collect();
+    let names = JOBS.map(|(name, _)| name).join(", ");
+    ensure!(!jobs.is_empty(), "no job has `{word}` in its name: choose from {names}");
+
+    let (mut report, mut failed) = (Report::default(), Vec::new());
+    for &(name, job) in jobs {
+        eprintln!("──── {name} ────");
+        if let Err(error) = job(Rounds(rounds), &mut report) {
+            eprintln!("error: {error:#}");
+            failed.push(name);
+        }
+    }
+    print!("\n{report}");
+    ensure!(failed.is_empty(), "these jobs failed, as told above: {}", failed.join(", "));
+    Ok(())
+}
