@@ -40,15 +40,7 @@ const MOST_UNANSWERED: usize = 16;
 /// For a whole query to arrive, and for a reply to be taken.
 const TCP_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Many machines have a resolver of their own on this port, and all else works without DNS. So a
-/// failure is logged here, and the caller may go on.
 pub(crate) fn bind(address: SocketAddr) -> io::Result<(UdpSocket, TcpListener)> {
-    open(address).inspect_err(|error| {
-        tracing::warn!("DNS is off on {address}: {error}; if another DNS server has the port, keep it off this address and start again");
-    })
-}
-
-fn open(address: SocketAddr) -> io::Result<(UdpSocket, TcpListener)> {
     let (udp, tcp) = (std::net::UdpSocket::bind(address)?, std::net::TcpListener::bind(address)?);
     udp.set_nonblocking(true)?;
     tcp.set_nonblocking(true)?;

@@ -18,8 +18,7 @@ const NODE: &str = "10.11.0.99";
 
 /// Host n1 has these addresses, each in a subnet of its own.
 fn directory(held: &[(&str, IpNet)]) -> Directory {
-    let mut directory = Directory::default();
-    directory.domain = "lab.test".parse().ok();
+    let mut directory = Directory { domain: "lab.test".parse().ok(), ..Directory::default() };
     for (purpose, net) in held {
         let subnet = json!({"purpose": purpose, "cidr": net.trunc()});
         directory.subnets.push(("s".parse().unwrap(), serde_json::from_value(subnet).unwrap()));
