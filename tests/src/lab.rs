@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::image::{Image, Needs};
 use crate::process::print_tail;
@@ -60,11 +60,19 @@ impl Lab {
 
     /// Adds a powered-off machine and registers it. Returns its name: `node01`, then `node02`.
     pub fn add_machine(&mut self, spec: MachineSpec) -> Result<String> {
+        self.add_machine_with(spec, json!({}))
+    }
+
+    /// As [`Self::add_machine`], with more keys in the host's entry.
+    pub fn add_machine_with(&mut self, spec: MachineSpec, keys: Value) -> Result<String> {
         let number = u8::try_from(self.machines.len() + 1)?;
         let machine = Machine::new(&self.network, number, spec, self.needs)?;
         let name = machine.name().to_owned();
-        self.server
-            .apply(&json!({ "version": 1, "hosts": { &name: machine.declaration(GROUP) } }))?;
+        let mut host = machine.declaration(GROUP);
+        for (key, value) in keys.as_object().context("a host's keys are a map")? {
+            host[key] = value.clone();
+        }
+        self.server.apply(&json!({ "version": 1, "hosts": { &name: host } }))?;
         self.machines.push(machine);
         Ok(name)
     }

@@ -14,6 +14,7 @@ mod namespace;
 mod network;
 mod process;
 mod server;
+mod vlan;
 mod wait;
 
 use std::path::{Path, PathBuf};
@@ -26,6 +27,7 @@ pub use namespace::Namespace;
 pub use network::Network;
 pub use process::{Daemon, Run, with_deadline};
 pub use server::Server;
+pub use vlan::Vlan;
 pub use wait::{GUEST_DEADLINE, wait_for};
 
 /// A file of the checkout, by its path from the top.

@@ -56,6 +56,10 @@ pub struct MachineSpec {
     pub disks: Vec<DiskSpec>,
     /// The serial in the host's disk selector, if it has one.
     pub selected_disk: Option<&'static str>,
+    /// How many NICs it has, all on the bridge. Only the first can boot.
+    pub nics: u8,
+    /// Its UEFI boots from the network by HTTP, and not by PXE.
+    pub http_boot: bool,
 }
 
 impl MachineSpec {
@@ -66,6 +70,8 @@ impl MachineSpec {
             first_boot_device: BootDevice::Disk,
             disks: vec![DiskSpec::blank("SYSTEM")],
             selected_disk: None,
+            nics: 1,
+            http_boot: false,
         }
     }
 }
@@ -73,7 +79,7 @@ impl MachineSpec {
 /// A machine that starts powered off. If a test panics, the end of its serial log is printed.
 pub struct Machine {
     name: String,
-    mac: String,
+    macs: Vec<String>,
     bmc_address: Ipv4Addr,
     spec: MachineSpec,
     disks: Vec<Disk>,
@@ -83,7 +89,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Makes `node<number>`. Its MAC, DMI identity and BMC address follow from the number too.
+    /// Makes `node<number>`. Its MACs, DMI identity and BMC address follow from the number too.
     pub(crate) fn new(
         network: &Network,
         number: u8,
@@ -92,7 +98,9 @@ impl Machine {
     ) -> Result<Self> {
         let namespace = network.namespace().clone();
         let name = format!("node{number:02}");
-        let mac = format!("52:54:00:00:00:{number:02x}");
+        let macs: Vec<_> =
+            (0..spec.nics).map(|nic| format!("52:54:00:00:{nic:02x}:{number:02x}")).collect();
+        let taps = macs.iter().map(|_| network.add_tap()).collect::<Result<Vec<_>>>()?;
         let uuid = format!("6c617269-6174-4c61-8200-{number:012x}");
         let bmc_address = network.add_bmc_address(10 + number)?;
         let folder = namespace.subfolder(&name)?;
@@ -120,12 +128,13 @@ impl Machine {
             .env("MEMORY_MIB", needs.memory_mib.to_string())
             .env("DMI_SERIAL", format!("LAB{number:05}"))
             .env("DMI_UUID", uuid)
-            .env("MAC", &mac)
-            .env("TAP", network.add_tap()?)
+            .env("NETWORK_BOOT", if spec.http_boot { "http" } else { "pxe" })
+            .env("NIC_MACS", macs.join(" "))
+            .env("NIC_TAPS", taps.join(" "))
             .env("DISK_SERIALS", disks.iter().map(Disk::serial).collect::<Vec<_>>().join(" "));
         let bmc = Daemon::start(&mut ipmi_sim, &folder.join("bmc.log"))?;
 
-        let mut machine = Self { name, mac, bmc_address, spec, disks, bmc, folder, namespace };
+        let mut machine = Self { name, macs, bmc_address, spec, disks, bmc, folder, namespace };
         wait_for("the BMC to answer", START_DEADLINE, || {
             ensure!(machine.bmc.is_running(), "ipmi_sim has exited:\n{}", machine.bmc_log());
             Ok(machine.ipmitool("power status").ok())
@@ -135,6 +144,10 @@ impl Machine {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn macs(&self) -> &[String] {
+        &self.macs
     }
 
     pub fn disks(&self) -> &[Disk] {
@@ -170,7 +183,7 @@ impl Machine {
     pub(crate) fn declaration(&self, group: &str) -> Value {
         let mut host = json!({
             "group": group,
-            "macs": [self.mac],
+            "macs": self.macs,
             "firmware": self.spec.firmware.name(),
             "bmc": {
                 "url": format!("ipmi://{}:623", self.bmc_address),
