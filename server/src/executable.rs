@@ -30,7 +30,10 @@ const NODES_LIBRARIES: &[&str] = &[
 
 /// Remembers what each architecture's file came to when it was last read.
 #[derive(Default)]
-pub(crate) struct Executables(Mutex<HashMap<Architecture, (Candidate, Result<Digest, String>)>>);
+pub(crate) struct Executables(Mutex<HashMap<Architecture, (Candidate, Verdict)>>);
+
+/// The agent's blob, or why the file would not run.
+type Verdict = Result<Digest, String>;
 
 /// The file that would be an architecture's agent.
 #[derive(Clone, PartialEq)]
