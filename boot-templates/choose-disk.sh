@@ -19,7 +19,8 @@ done
 attribute() { cat "$root/sys/block/$name/$1" 2>/dev/null; }
 property() { sed -n -E "s/^E:($1)=//p" "$root/run/udev/data/b$(attribute dev)" 2>/dev/null; }
 serials() { property 'ID_SERIAL_SHORT|ID_SCSI_SERIAL|ID_SERIAL'; }
-plain() { tr '[:upper:]_' '[:lower:] ' | sed 's/^0x//'; }
+# The tr of Debian's installer knows no character classes.
+plain() { LC_ALL=C tr 'A-Z_' 'a-z ' | sed 's/^0x//'; }
 
 # A removable or USB disk counts only when it is named.
 is_eligible() {
