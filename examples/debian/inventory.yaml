@@ -14,6 +14,8 @@ images:
       - interface=auto
       - "hostname={{ host.name }}"
       - "domain={{ host.domain or 'localdomain' }}"
+      # Without this it stops to ask, when DHCP names no DNS server.
+      - "netcfg/get_nameservers={{ (network.ipv4.dns + ['127.0.0.1'])[0] }}"
       - "url={{ unattended.answer_url }}"
       # What follows this, `console` and `kernel_args`, goes to the installed system too.
       - "---"
