@@ -1,14 +1,15 @@
 //! The data folder, and what machines are sent from it.
 
-use std::{os::unix::fs::PermissionsExt, path::Path};
+use std::{collections::BTreeSet, os::unix::fs::PermissionsExt, path::Path};
 
 use lariat_model::{
-    api::{HostView, ImageView, Pull},
+    api::{ImageView, Pull},
     doctor::{Check, Finding},
+    inventory::Family,
     text,
 };
 
-use crate::{App, Result, access::Operator, inventory, loaders::LOADERS};
+use crate::{App, Result, access::Operator, images, inventory, loaders::LOADERS, provision};
 
 /// In DHCP option 93.
 const ARM64: u16 = 11;
@@ -57,19 +58,35 @@ pub(super) fn loaders(data_dir: &Path, has_arm64: bool) -> Vec<Finding> {
     findings
 }
 
-pub(super) async fn images(app: &App, operator: &Operator, _: &[HostView]) -> Result<Vec<Finding>> {
-    let images = inventory::images(app, operator).await?;
-    if images.is_empty() {
-        let remedy = "declare one under `images`, and run `lariat apply`";
-        return Ok(vec![Check::Images.warning("there is no image", remedy)]);
-    }
-    let finding = |ImageView { name, status, .. }| {
+/// Each image as a build would find it, for each of its architectures.
+pub(super) async fn images(app: &App, operator: &Operator) -> Result<Vec<Finding>> {
+    let (mut findings, mut agents) = (Vec::new(), BTreeSet::new());
+    for ImageView { name, declared, status } in inventory::images(app, operator).await? {
+        let is_mirrored = !declared.upstreams().is_empty();
         let pull = format!("run `lariat image pull {name}`");
-        match (status.release, status.pull) {
-            (_, Some(Pull::Failed { error })) => Check::Images.warning(error, pull),
-            (Some(_), _) => Check::Images.ok(format!("{name} is there")),
-            (None, _) => Check::Images.warning(format!("{name} is missing"), pull),
+        if let Some(Pull::Failed { error }) = status.pull {
+            findings.push(Check::Images.warning(format!("the last pull of {name} failed: {error}"), &pull));
         }
-    };
-    Ok(images.into_iter().map(finding).collect())
+        for &architecture in declared.architectures() {
+            let what = format!("{name} for {architecture}");
+            findings.push(match images::intact_release(app, &declared, architecture).await? {
+                Ok(release) => Check::Images.ok(format!("{what} is whole: {}", release.version())),
+                // A build would pull it, if the mirror can be reached then.
+                Err(why) if is_mirrored => Check::Images.warning(format!("{what}: {why}"), &pull),
+                Err(why) => Check::Images
+                    .problem(format!("{what}: {why}"), "run `lariat apply` again, to upload its files"),
+            });
+            agents.extend((declared.family != Family::Custom).then_some(architecture));
+        }
+    }
+    for architecture in agents {
+        if let Err(why) = app.executables.publish(&app.data_dir, &app.blobs, architecture).await {
+            findings.push(Check::Images.problem(why, provision::remedy_for_agent(architecture)));
+        }
+    }
+    if findings.is_empty() {
+        let remedy = "declare one under `images`, and run `lariat apply`";
+        findings.push(Check::Images.warning("there is no image", remedy));
+    }
+    Ok(findings)
 }

@@ -1,5 +1,5 @@
-//! Looks for what would keep a machine from booting, in a server that runs or is about to. It
-//! changes nothing.
+//! Looks for what would keep a machine from booting, in a server that runs or is about to.
+//! It takes no lease, and changes nothing that the operator declared.
 
 mod clock;
 mod files;
@@ -11,7 +11,7 @@ use lariat_model::{
     inventory::Architecture,
 };
 
-use crate::{App, Config, Error, Result, access::Operator, inventory};
+use crate::{App, Config, Error, Result, access::Operator};
 
 const MOST_INTERFACES: usize = 64;
 
@@ -39,14 +39,13 @@ pub(crate) async fn examine(
     let (catalog, database_time) = (tx.catalog().await?, tx.clock().await?);
     let database = clock::database(database_time);
     drop(tx);
-    let hosts = inventory::hosts(app, operator, "").await?;
     let has_arm64 =
-        hosts.iter().any(|host| host.status.effective.architecture == Some(Architecture::Aarch64));
+        catalog.images.values().any(|it| it.architectures().contains(&Architecture::Aarch64));
 
     let mut findings = ports::running(&app.site, &catalog.subnets);
     findings.extend(files::data_dir(&app.data_dir));
     findings.extend(files::loaders(&app.data_dir, has_arm64));
-    findings.extend(files::images(app, operator, &hosts).await?);
+    findings.extend(files::images(app, operator).await?);
     findings.push(clock::own().await);
     findings.extend(database);
     let own = app.site.own_addresses();
