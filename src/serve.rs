@@ -41,6 +41,10 @@ pub(crate) struct Flags {
     #[arg(long, env = "LARIAT_ADVERTISE", value_name = "ADDR", value_delimiter = ',')]
     #[serde(deserialize_with = "one_or_many")]
     advertise: Vec<IpAddr>,
+    /// Leave port 53 to another program
+    #[arg(long, env = "LARIAT_NO_DNS", value_parser = clap::builder::BoolishValueParser::new())]
+    #[serde(alias = "no-dns")]
+    no_dns: bool,
     /// A DNS server to ask for names that are not Lariat's; may be repeated [default: ask none]
     #[arg(long, env = "LARIAT_DNS_FORWARD", value_name = "ADDR", value_delimiter = ',')]
     #[serde(alias = "dns-forward", deserialize_with = "one_or_many")]
@@ -62,7 +66,7 @@ pub(crate) async fn run(flags: Flags, data_dir: Option<PathBuf>) -> Result<()> {
     tracing::info!("serving at {} and {}", server.url, server.public_urls().join(", "));
     match config.interfaces.as_slice() {
         [] => tracing::info!("DHCP, TFTP and DNS are off: name an interface with --interface"),
-        interfaces => tracing::info!("DHCP, TFTP and DNS are on {}", interfaces.join(", ")),
+        interfaces => tracing::info!("answering machines on {}", interfaces.join(", ")),
     }
     tracing::info!(
         "for a link to the pages: lariat sign-in --data-dir {}",
@@ -90,6 +94,7 @@ pub(crate) fn config(flags: Flags, data_dir: Option<PathBuf>) -> Result<Config> 
         https: flags.https.or(file.https).unwrap_or(everywhere(8443)),
         database_url: flags.database_url.or(file.database_url).map(Into::into),
         advertise: either(flags.advertise, file.advertise),
+        no_dns: flags.no_dns || file.no_dns,
         dns_forward: either(flags.dns_forward, file.dns_forward),
     })
 }

@@ -81,7 +81,7 @@ fuzz_target!(|steps: Vec<(u8, &[u8])>| {
         let packet = packet(flags, bytes);
         probe::offer(&packet, 0);
         let Some(request) = Request::decode(&packet) else { continue };
-        let from = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 68);
+        let from = SocketAddrV4::new([10, 0, 0, 3].into(), 68);
         let arrival = Arrival { link: &[SERVER], from, on_proxy_port: flags & 0x40 != 0 };
         let Ok(answer) = answer(&request, arrival, &network, &mut leases, now) else { continue };
 

@@ -46,6 +46,8 @@ pub enum Silence {
     OtherServerChosen(Ipv4Addr),
     #[error("the host's other NIC, {0}, has the address")]
     HeldByOtherNic(Mac),
+    #[error("{0} still has the host's address on lease from a pool")]
+    HeldByStranger(Mac),
     #[error("the pool of the network of {on} is full: widen it, or lower `lease_seconds`")]
     PoolFull { on: Ipv4Addr },
     #[error("it asked to keep {0}, which it does not have from this server")]

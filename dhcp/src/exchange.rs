@@ -79,8 +79,11 @@ impl Exchange<'_> {
 
     /// For a client that has its address by other means (RFC 2131 section 4.3.5).
     pub(crate) fn inform(&self, name: Option<&HostName>) -> Result<Answer, Silence> {
-        if !within(self.subnet, self.request.ciaddr) {
-            return Err(Silence::WrongNetwork { on: self.request.ciaddr });
+        let own = self.request.ciaddr;
+        // The reply goes to that address, and must not be aimed at a third machine.
+        let is_its_own = self.request.is_relayed() || *self.arrival.from.ip() == own;
+        if !within(self.subnet, own) || !is_its_own {
+            return Err(Silence::WrongNetwork { on: own });
         }
         let mut reply = self.bare(MessageType::Ack);
         options::add_addressing(&mut reply, self.subnet);

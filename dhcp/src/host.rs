@@ -35,13 +35,18 @@ pub(crate) fn answer(
         reply
     };
 
-    let holder = leases.current(address, now).map(|lease| lease.mac);
-    let is_sibling = |other: &Mac| network.nics.get(other).is_some_and(|it| it.host == nic.host);
-    // Firmware runs only after a restart, when no other NIC of the machine has an address any more.
-    let rival = holder
-        .filter(|other| *other != mac && client == Client::Other && is_sibling(other))
-        .map(Silence::HeldByOtherNic);
-    let is_giving_up = holder == Some(mac) && request.subject() == address;
+    let held = leases.current(address, now).map(|lease| (lease.mac, lease.kind));
+    let is_sibling = |other: Mac| network.nics.get(&other).is_some_and(|it| it.host == nic.host);
+    let rival = match held.filter(|&(holder, _)| holder != mac) {
+        Some((other, LeaseKind::Pool)) => Some(Silence::HeldByStranger(other)),
+        // Firmware runs only after a restart, when no other NIC of the machine has an address.
+        Some((other, _)) if client == Client::Other && is_sibling(other) => {
+            Some(Silence::HeldByOtherNic(other))
+        }
+        _ => None,
+    };
+    let is_giving_up =
+        held.is_some_and(|(holder, _)| holder == mac) && request.subject() == address;
     let mut give_up = || is_giving_up.then(|| leases.record(exchange.lease(address, kind, 0)));
 
     match (request.kind, rival) {

@@ -29,8 +29,8 @@ impl Leases {
         self.latest.get(&address).filter(|lease| lease.expires_at > now)
     }
 
-    /// Gives it back, for the answer.
-    pub(crate) fn record(&mut self, lease: Lease) -> Lease {
+    /// For what this server grants, and what it learns that another has. Gives the lease back.
+    pub fn record(&mut self, lease: Lease) -> Lease {
         self.pools.iter_mut().for_each(|(_, pool)| pool.record(&lease));
         self.latest.insert(lease.address, lease.clone());
         lease

@@ -65,9 +65,11 @@ impl Pool {
             .or(wish.filter(is_untouched))
             .or_else(|| self.longest_free(now))?;
         let slot = *self.slots.get(&address)?;
+        // The machine that had it last keeps its claim only while this is still its last address.
+        let leased_to = slot.leased_to.filter(|&last| self.lease_of(last) == Some(address));
         self.put(
             address,
-            Slot { free_from: slot.free_from.max(now), offered_to: Some(mac), ..slot },
+            Slot { free_from: slot.free_from.max(now), leased_to, offered_to: Some(mac) },
         );
         Some(address)
     }
@@ -100,9 +102,6 @@ impl Pool {
             (&mut self.leased, old.leased_to, new.leased_to),
             (&mut self.offered, old.offered_to, new.offered_to),
         ] {
-            if old == new {
-                continue;
-            }
             if let Some(old) = old.filter(|old| index.get(old) == Some(&address)) {
                 index.remove(&old);
             }

@@ -118,9 +118,9 @@ async fn loader(
         Error::NotFound("the loader is not installed".into())
     })?;
     if request.method() == Method::GET
-        && let Some(holder) = directory::current(&app).await.holders.get(&peer.address)
+        && let Some(host) = directory::host_at(&app, peer.address).await
     {
-        timeline::note(&app, Actor::Machine, holder.host, Event::HttpRequested { file: name });
+        timeline::note(&app, Actor::Machine, host, Event::HttpRequested { file: name });
     }
     Ok(files::file(path, "application/efi", request).await)
 }

@@ -3,11 +3,12 @@
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use lariat_dhcp::{Answer, Arrival, Datagram, Leases, Network, Request, Silence, Throttle};
 use lariat_model::{event::Event, lease::LeaseKind};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::{Domain, Socket, Type};
 use tokio::{net::UdpSocket, sync::oneshot, task::JoinSet};
 
@@ -88,25 +89,29 @@ async fn listen(app: App, state: Arc<Mutex<State>>, listener: Listener) -> io::R
         let Some(request) = Request::decode(&packet[..length]) else { continue };
         let arrival = Arrival { link: &link, from, on_proxy_port: is_proxy_port };
         let directory = directory::current(&app).await;
-        let Answer { reply, lease, .. } = {
-            let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
-            state.decide(&app, &directory, &request, arrival)
-        };
+        let Answer { reply, lease, .. } = lock(&state).decide(&app, &directory, &request, arrival);
 
+        let is_stranger = !directory.nics.contains_key(&request.mac);
         match lease.map(|lease| app.journal.commit(Write::Lease(lease))) {
-            None => send(&socket, reply),
-            // The next packet does not wait for this one's disk. If the write fails, the client
-            // hears nothing and asks again.
+            None => send(&socket, reply, is_stranger),
+            // The next packet does not wait for this one's disk. If the write fails, or another
+            // server has leased the address, the client hears nothing and asks again.
             Some(committed) => {
-                let socket = socket.clone();
+                let (socket, state) = (socket.clone(), state.clone());
                 tokio::spawn(async move {
-                    if committed.await.is_ok() {
-                        send(&socket, reply);
+                    match committed.await {
+                        Ok(None) => send(&socket, reply, is_stranger),
+                        Ok(Some(rival)) => drop(lock(&state).leases.record(rival)),
+                        Err(_) => {}
                     }
                 });
             }
         }
     }
+}
+
+fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl State {
@@ -173,9 +178,12 @@ impl State {
     }
 }
 
-/// Never waits: replies to addresses that do not answer ARP must not hold up the others.
-fn send(socket: &UdpSocket, reply: Option<Datagram>) {
-    if let Some(Datagram { bytes, to }) = reply
+/// Never waits. A reply to an address that does not answer ARP stays in the socket's buffer for
+/// seconds, so strangers get only the half of it that `poll` calls writable.
+fn send(socket: &UdpSocket, reply: Option<Datagram>, is_stranger: bool) {
+    let mut writable = [PollFd::new(socket, PollFlags::OUT)];
+    let mut has_room = || poll(&mut writable, Some(&Timespec::default())) == Ok(1);
+    if let Some(Datagram { bytes, to }) = reply.filter(|_| !is_stranger || has_room())
         && let Err(error) = socket2::SockRef::from(socket).send_to(&bytes, &to.into())
     {
         tracing::debug!(%to, %error, "cannot send a DHCP reply");

@@ -26,6 +26,7 @@ pub struct Config {
     /// None for SQLite in the data folder.
     pub database_url: Option<SecretString>,
     pub advertise: Vec<IpAddr>,
+    pub no_dns: bool,
     pub dns_forward: Vec<IpAddr>,
 }
 

@@ -40,7 +40,7 @@ pub(crate) struct BootSockets {
 
 impl Sockets {
     pub(crate) fn bind(config: &Config) -> Result<Self, StartError> {
-        let boot = BootSockets::bind(&config.interfaces);
+        let boot = BootSockets::bind(config);
         if let Some(refusal) = boot.refused.first() {
             return Err(refusal.clone().into());
         }
@@ -59,18 +59,18 @@ impl Sockets {
 }
 
 impl BootSockets {
-    pub(crate) fn bind(interfaces: &[String]) -> Self {
+    pub(crate) fn bind(config: &Config) -> Self {
         let mut sockets = Self::default();
-        for name in interfaces.iter().collect::<BTreeSet<_>>() {
+        for name in config.interfaces.iter().collect::<BTreeSet<_>>() {
             match interface(name) {
-                Ok(interface) => sockets.add(interface),
+                Ok(interface) => sockets.add(interface, !config.no_dns),
                 Err(refusal) => sockets.refused.push(refusal),
             }
         }
         sockets
     }
 
-    fn add(&mut self, interface: Interface) {
+    fn add(&mut self, interface: Interface, with_dns: bool) {
         let Interface { name, addresses } = &interface;
         let refusal = |service: &str, on: &dyn std::fmt::Display, port: u16, error| {
             let remedy = format!("stop the other {service} server");
@@ -89,9 +89,10 @@ impl BootSockets {
                 Ok(socket) => self.tftp.push(socket),
                 Err(error) => self.refused.push(refusal("TFTP", &address, TFTP_PORT, error)),
             }
-            match dns::bind((address, dns::PORT).into()) {
-                Ok(sockets) => self.dns.push(sockets),
-                Err(error) => self.unserved.push(refusal("DNS", &address, dns::PORT, error)),
+            match with_dns.then(|| dns::bind((address, dns::PORT).into())) {
+                Some(Ok(sockets)) => self.dns.push(sockets),
+                Some(Err(error)) => self.unserved.push(refusal("DNS", &address, dns::PORT, error)),
+                None => {}
             }
         }
         self.interfaces.push(interface);

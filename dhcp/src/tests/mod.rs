@@ -167,7 +167,7 @@ impl Lan {
         };
         let arrival = Arrival {
             link: &[SERVER, Ipv4Addr::new(10, 13, 0, 1)],
-            from: from.unwrap_or(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 68)),
+            from: from.unwrap_or(SocketAddrV4::new(request.ciaddr, 68)),
             on_proxy_port: from.is_some(),
         };
         self.now += SignedDuration::from_millis(1);

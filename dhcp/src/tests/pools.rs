@@ -175,3 +175,29 @@ fn what_a_client_says_of_itself_is_kept_short_and_printable() {
     assert_eq!(notes.client_name.as_deref(), Some("0x1b5b324a"));
     assert_eq!(notes.vendor_class, Some("a".repeat(64)));
 }
+
+#[test]
+fn a_machine_that_goes_back_to_an_earlier_address_has_that_one_alone() {
+    let mut lan = lan(4);
+    for number in [200, 201] {
+        assert_eq!(lan.select(100, address(number)), Ack);
+        lan.send(&with(packet(100, Release, &[]), CIADDR, address(number))).unwrap();
+    }
+    assert_eq!(lan.select(100, address(200)), Ack);
+    for nic in 101..105 {
+        lan.ask(nic, Discover, &[]);
+    }
+    assert_eq!([lan.select(100, address(201)), lan.select(100, address(200))], [Nak, Ack]);
+}
+
+#[test]
+fn a_host_waits_for_a_strangers_lease_on_its_address_to_end() {
+    let mut lan = lan(4);
+    let leased = lan.obtain(100);
+    lan.nics.get_mut(&mac(1)).unwrap().addresses = vec![leased];
+    lan.set(0, json!({"pool": null}));
+    let discover = packet(1, Discover, &[PXE]);
+    assert_eq!(lan.send(&discover).unwrap_err(), Silence::HeldByStranger(mac(100)));
+    lan.wait(3_600);
+    assert_eq!(lan.obtain(1), leased);
+}

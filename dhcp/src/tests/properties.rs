@@ -4,7 +4,7 @@ use super::*;
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 1_000,
+        cases: 500,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -34,12 +34,13 @@ proptest! {
     /// What clients have been promised is kept here, apart from the code under test.
     #[test]
     fn no_address_is_promised_to_two_at_once_and_no_free_one_is_withheld(
-        steps in prop::collection::vec((0..9_u8, 100..107_u8, 200..206_u8), 0..80),
+        steps in prop::collection::vec((0..9_u8, 0..7_u8, 200..206_u8), 0..200),
+        clients in 1..8_u8,
     ) {
         let mut lan = Lan::with(json!({"pool": "10.11.0.200-10.11.0.204", "lease_seconds": 100}));
         let mut promised: HashMap<Ipv4Addr, (u8, Timestamp)> = HashMap::new();
         for (step, nic, number) in steps {
-            let address = Ipv4Addr::new(10, 11, 0, number);
+            let (nic, address) = (100 + nic % clients, Ipv4Addr::new(10, 11, 0, number));
             let (wanted, server) = ((50, &address.octets()[..]), (54, &SERVER.octets()[..]));
             let sent = match step {
                 0 => packet(nic, Discover, &[wanted]),

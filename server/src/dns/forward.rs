@@ -16,7 +16,7 @@ use futures_util::{
     future::{OptionFuture, Shared},
     stream::FuturesUnordered,
 };
-use hickory_server::proto::{
+use hickory_proto::{
     op::{Header, MessageType, Query, ResponseCode},
     serialize::binary::{BinDecodable, BinDecoder},
 };

@@ -1,5 +1,5 @@
 //! DNS for hosts and their BMCs. The messages are hickory's. The sockets are served here, because
-//! hickory's own server puts no limit on connections or on the queries that it has in hand.
+//! hickory-server puts no limit on connections or on the queries that it has in hand.
 
 mod answer;
 mod forward;

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use hickory_server::proto::rr::{
+use hickory_proto::rr::{
     Name, RData,
     rdata::{NS, PTR, SOA},
 };

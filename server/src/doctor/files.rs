@@ -65,7 +65,9 @@ pub(super) async fn images(app: &App, operator: &Operator) -> Result<Vec<Finding
         let is_mirrored = !declared.upstreams().is_empty();
         let pull = format!("run `lariat image pull {name}`");
         if let Some(Pull::Failed { error }) = status.pull {
-            findings.push(Check::Images.warning(format!("the last pull of {name} failed: {error}"), &pull));
+            findings.push(
+                Check::Images.warning(format!("the last pull of {name} failed: {error}"), &pull),
+            );
         }
         for &architecture in declared.architectures() {
             let what = format!("{name} for {architecture}");
@@ -73,8 +75,10 @@ pub(super) async fn images(app: &App, operator: &Operator) -> Result<Vec<Finding
                 Ok(release) => Check::Images.ok(format!("{what} is whole: {}", release.version())),
                 // A build would pull it, if the mirror can be reached then.
                 Err(why) if is_mirrored => Check::Images.warning(format!("{what}: {why}"), &pull),
-                Err(why) => Check::Images
-                    .problem(format!("{what}: {why}"), "run `lariat apply` again, to upload its files"),
+                Err(why) => Check::Images.problem(
+                    format!("{what}: {why}"),
+                    "run `lariat apply` again, to upload its files",
+                ),
             });
             agents.extend((declared.family != Family::Custom).then_some(architecture));
         }

@@ -18,8 +18,7 @@ use crate::{
 
 /// Takes each port as the server would, and lets it go at once.
 pub(super) fn before_start(config: &Config) -> Vec<Finding> {
-    let BootSockets { interfaces, mut refused, unserved, .. } =
-        BootSockets::bind(&config.interfaces);
+    let BootSockets { interfaces, mut refused, unserved, .. } = BootSockets::bind(config);
     let web = [("http", config.http), ("https", config.https)]
         .map(|(flag, address)| sockets::listen(flag, address));
     refused.extend(web.into_iter().filter_map(Result::err));

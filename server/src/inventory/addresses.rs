@@ -49,10 +49,17 @@ pub(super) fn assign(
             let why = format!("`bmc.url` is {bmc}, the address of host {other}'s BMC");
             problems.clash(Kind::Host, &new.name, why);
         }
+        if let Some((bmc, name)) = pooled_bmc(catalog, new) {
+            let why = format!(
+                "`bmc.url` is {bmc}, in the pool of subnet {name}, and could become another \
+                 machine's; give the BMC an address outside it"
+            );
+            problems.clash(Kind::Host, &new.name, why);
+        }
     }
 
     let taken = (holders.keys().chain(world.reserved.keys()).chain(moves.reserved.keys()))
-        .chain(world.guests.keys())
+        .chain(world.leased.keys())
         .chain(&world.own_addresses)
         .copied()
         .chain(drafts.iter().filter_map(|draft| given_bmc(&draft.new)));
@@ -104,7 +111,7 @@ fn claim<'a>(
             (None, None) if !already_held && world.own_addresses.contains(&address) => {
                 format!("{address} is the server's own address")
             }
-            (None, None) => match world.guests.get(&address) {
+            (None, None) => match world.leased.get(&address) {
                 Some(lease) if !already_held && !is_its_nic(new, lease.mac) => format!(
                     "{address} is leased to {} until {}: wait, or choose another",
                     lease.mac, lease.expires_at
@@ -137,6 +144,13 @@ fn foreign_bmc<'a>(
     let former = former.filter(|former| !is_same_machine(former, host)).map(|former| &former.name);
     let holder = holders.get(&bmc).copied().filter(|&holder| *holder != host.name);
     Some((bmc, holder.or(former)?))
+}
+
+fn pooled_bmc<'a>(catalog: &'a Catalog, host: &Declared) -> Option<(IpAddr, &'a Name)> {
+    // One that is the host's own is refused as a pin.
+    let bmc = given_bmc(host).filter(|bmc| !host.addresses.values().any(|own| own == bmc))?;
+    let mut served = catalog.subnets.iter().filter(|(_, subnet)| subnet.serves_dhcp());
+    served.find(|(_, subnet)| subnet.is_in_pool(bmc)).map(|(name, _)| (bmc, name))
 }
 
 /// The address in `bmc.url`.

@@ -76,7 +76,7 @@ pub async fn edit(app: &App, operator: &Operator, edit: Edit) -> Result<Applied>
         hosts: tx.hosts().await?,
         reserved: tx.reserved_addresses().await?,
         freed: tx.freed_addresses().await?,
-        guests: tx.pool_leases(app.now()).await?,
+        leased: tx.standing_leases(app.now()).await?,
         own_addresses: app.site.own_addresses(),
     };
     let plan = plan::plan(&world, edit, &app.vault, |digest| app.blobs.has(digest))?;

@@ -26,8 +26,8 @@ pub(super) struct World {
     pub(super) hosts: Vec<HostRow>,
     pub(super) reserved: BTreeMap<IpAddr, Former>,
     pub(super) freed: BTreeMap<IpAddr, Timestamp>,
-    /// What machines that are no hosts have now, also from a pool that has since been moved.
-    pub(super) guests: BTreeMap<IpAddr, Lease>,
+    /// Some may be from a pool that has since moved, or for a host that has since been deleted.
+    pub(super) leased: BTreeMap<IpAddr, Lease>,
     pub(super) own_addresses: Vec<IpAddr>,
 }
 

@@ -1,7 +1,7 @@
 //! The queue for small, frequent writes. A commit costs an fsync however little it holds, so the
 //! writer commits all that is waiting at once.
 
-use std::net::IpAddr;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use jiff::Timestamp;
 use lariat_model::{agent::Stage, inventory::Firmware};
@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{Error, HostId, Lease, NewEvent, Result, Store};
 
-const CAPACITY: usize = 4_096;
+const CAPACITY: usize = 16_384;
 
 #[derive(Debug)]
 pub(crate) enum Write {
@@ -19,7 +19,7 @@ pub(crate) enum Write {
     CheckIn { host: HostId, stage: Stage, from: IpAddr, at: Timestamp },
 }
 
-type Queued = (Write, Option<oneshot::Sender<()>>);
+type Queued = (Write, Option<oneshot::Sender<Option<Lease>>>);
 
 pub(crate) struct Journal(mpsc::Sender<Queued>);
 
@@ -37,11 +37,15 @@ impl Journal {
 
     /// Whether there is room for what strangers cause, beside what hosts may need.
     pub(crate) fn has_room(&self) -> bool {
-        self.0.capacity() > CAPACITY / 4
+        self.0.capacity() > CAPACITY / 4 * 3
     }
 
-    /// Queues the write at once, and is ready when it is on disk.
-    pub(crate) fn commit(&self, write: Write) -> impl Future<Output = Result<()>> + use<> {
+    /// Queues the write at once, and is ready when it is on disk. For a lease it may give another
+    /// that has the address, and then nothing was written.
+    pub(crate) fn commit(
+        &self,
+        write: Write,
+    ) -> impl Future<Output = Result<Option<Lease>>> + use<> {
         let (done, committed) = oneshot::channel();
         // A write that is refused or fails drops `done`.
         _ = self.0.try_send((write, Some(done)));
@@ -61,8 +65,10 @@ async fn write(store: Store, mut receiver: mpsc::Receiver<Queued>) {
     let mut batch = Vec::new();
     while receiver.recv_many(&mut batch, CAPACITY).await > 0 {
         match commit(&store, &mut batch).await {
-            Ok(()) => {
-                batch.drain(..).filter_map(|(_, done)| done).for_each(|done| _ = done.send(()))
+            Ok(mut rivals) => {
+                for (place, (_, done)) in batch.drain(..).enumerate() {
+                    _ = done.map(|done| done.send(rivals.remove(&place)));
+                }
             }
             Err(error) => tracing::error!(%error, writes = batch.len(), "could not commit"),
         }
@@ -70,11 +76,13 @@ async fn write(store: Store, mut receiver: mpsc::Receiver<Queued>) {
     }
 }
 
-async fn commit(store: &Store, batch: &mut [Queued]) -> Result<()> {
-    // Every transaction locks hosts in the order of their ids, so PostgreSQL sees no deadlock.
+async fn commit(store: &Store, batch: &mut [Queued]) -> Result<BTreeMap<usize, Lease>> {
+    // Leases first, so that each has the same place among them as in the batch. Every transaction
+    // locks hosts in the order of their ids, so PostgreSQL sees no deadlock.
     batch.sort_by_key(|(write, _)| match write {
-        Write::Firmware(host, _) | Write::CheckIn { host, .. } => Some(*host),
-        Write::Event(_) | Write::Lease(_) => None,
+        Write::Lease(_) => (0, 0),
+        Write::Event(_) => (1, 0),
+        Write::Firmware(host, _) | Write::CheckIn { host, .. } => (2, *host),
     });
     let (mut tx, mut leases) = (store.write().await?, Vec::new());
     for (write, _) in &*batch {
@@ -87,6 +95,6 @@ async fn commit(store: &Store, batch: &mut [Queued]) -> Result<()> {
             }
         }
     }
-    tx.save_leases(leases).await?;
-    tx.commit().await
+    let rivals = tx.save_leases(&leases).await?;
+    tx.commit().await.map(|()| rivals)
 }

@@ -1,7 +1,10 @@
 //! Which NIC has an address on lease. An address has one row, so the table is no larger than the
 //! subnets, whatever clients do.
 
-use std::{collections::BTreeMap, fmt::Write, net::IpAddr};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv4Addr},
+};
 
 use jiff::Timestamp;
 use lariat_model::lease::ClientNotes;
@@ -9,10 +12,12 @@ pub(crate) use lariat_model::lease::Lease;
 
 use super::{
     Dialect, Result, Tx,
-    sql::{Row, args, json},
+    sql::{Row, args, json, text},
 };
 
-/// `$rows` reads a JSON array. The `WHERE` keeps SQLite from taking `ON` for a join's.
+/// `$rows` reads a JSON array, and `$2` is the time. The first `WHERE` keeps SQLite from taking `ON`
+/// for a join's. The second gives a leased address one holder, however many servers deal it out;
+/// among hosts the inventory has seen to that.
 macro_rules! upsert_from {
     ($rows:literal) => {
         concat!(
@@ -20,7 +25,9 @@ macro_rules! upsert_from {
              SELECT value ->> 0, value ->> 1, value ->> 2, CAST(value ->> 3 AS BIGINT), value ->> 4
              FROM ", $rows, " WHERE true
              ON CONFLICT (address) DO UPDATE SET mac = excluded.mac, kind = excluded.kind,
-                 expires_at = excluded.expires_at, client = excluded.client"
+                 expires_at = excluded.expires_at, client = excluded.client
+             WHERE leases.mac = excluded.mac OR leases.expires_at <= $2
+                 OR (leases.kind <> 'pool' AND excluded.kind IN ('host', 'bmc'))"
         )
     };
 }
@@ -35,27 +42,57 @@ impl Tx {
         self.all("SELECT * FROM leases WHERE expires_at > $1", args![now], lease).await
     }
 
-    pub(crate) async fn pool_leases(&mut self, now: Timestamp) -> Result<BTreeMap<IpAddr, Lease>> {
-        let sql = "SELECT * FROM leases WHERE expires_at > $1 AND kind = 'pool'";
+    /// Those that a machine may be relying on. A host's own is its firmware's or its live system's,
+    /// and a host that may be running has its addresses reserved.
+    pub(crate) async fn standing_leases(
+        &mut self,
+        now: Timestamp,
+    ) -> Result<BTreeMap<IpAddr, Lease>> {
+        let sql = "SELECT * FROM leases WHERE expires_at > $1 AND kind IN ('pool', 'bmc')";
         self.all(sql, args![now], |row| lease(row).map(|it| (it.address.into(), it))).await
     }
 
-    /// In one statement: one a lease would spend more time between threads than in the database.
-    pub(super) async fn save_leases(&mut self, leases: Vec<&Lease>) -> Result<()> {
-        // The last of each address. PostgreSQL changes a row only once in a statement.
-        let leases: BTreeMap<_, _> = leases.into_iter().map(|it| (it.address, it)).collect();
-        let mut rows = String::new();
-        for Lease { address, mac, kind, expires_at, client } in leases.into_values() {
-            let client = Some(client).filter(|client| **client != ClientNotes::default());
-            let (ends, client) = (expires_at.as_millisecond(), json(&client));
-            _ = write!(rows, r#",["{address}","{mac}","{kind}",{ends},{client}]"#);
+    /// Saves them in order. Gives, by their place, the leases that stood in the way of any.
+    pub(super) async fn save_leases(
+        &mut self,
+        leases: &[&Lease],
+    ) -> Result<BTreeMap<usize, Lease>> {
+        let (mut rivals, mut distinct) = (BTreeMap::new(), BTreeMap::new());
+        for (place, &lease) in leases.iter().enumerate() {
+            // PostgreSQL changes a row only once in a statement.
+            if distinct.contains_key(&lease.address) {
+                rivals.extend(self.save_distinct(std::mem::take(&mut distinct)).await?);
+            }
+            distinct.insert(lease.address, (place, lease));
         }
-        let Some(rows) = rows.strip_prefix(',') else { return Ok(()) };
+        if !distinct.is_empty() {
+            rivals.extend(self.save_distinct(distinct).await?);
+        }
+        Ok(rivals)
+    }
+
+    /// In one statement: one a lease would spend more time between threads than in the database.
+    async fn save_distinct(
+        &mut self,
+        leases: BTreeMap<Ipv4Addr, (usize, &Lease)>,
+    ) -> Result<Vec<(usize, Lease)>> {
+        let rows = leases.values().map(|(_, Lease { address, mac, kind, expires_at, client })| {
+            let client = Some(client).filter(|client| **client != ClientNotes::default());
+            (address, mac, kind, expires_at.as_millisecond(), client)
+        });
         let sql = match self.dialect {
             Dialect::Sqlite => upsert_from!("json_each($1)"),
             Dialect::Postgres => upsert_from!("jsonb_array_elements(CAST($1 AS jsonb))"),
         };
-        self.run(sql, args![format!("[{rows}]")]).await.map(drop)
+        let saved = self.run(sql, args![json(&rows.collect::<Vec<_>>()), Timestamp::now()]).await?;
+
+        let mut rivals = Vec::new();
+        for (address, (place, own)) in leases.iter().filter(|_| saved < leases.len() as u64) {
+            let sql = "SELECT * FROM leases WHERE address = $1 AND mac <> $2";
+            let rival = self.first(sql, args![text(address), text(own.mac)], lease).await?;
+            rivals.extend(rival.map(|rival| (*place, rival)));
+        }
+        Ok(rivals)
     }
 }
 

@@ -8,6 +8,7 @@ use crate::store::{Lease, Write};
 super::on_both_databases!(
     leases_are_listed_in_order_by_page_subnet_and_search,
     hosts_are_kept_out_of_the_pool_and_off_its_leases,
+    a_leased_address_has_one_holder_whichever_server_writes,
     what_a_subnet_cannot_have_is_refused_with_the_reason,
 );
 
@@ -78,13 +79,29 @@ async fn hosts_are_kept_out_of_the_pool_and_off_its_leases(server: TestServer) {
     server.put_host(2, pinned(12)).await.refused(409, &["in the pool of subnet private"]);
     set_pool("198.18.11.14-198.18.11.15").await.refused(409, &["host n1", "in the pool"]);
 
-    commit(&server, [10, 11].map(|number| lease(&server, number, LeaseKind::Pool))).await;
+    let bmc = json!({"bmc": {"url": "ipmi://198.18.11.12"}});
+    server.put_host(2, bmc).await.refused(409, &["`bmc.url`", "in the pool of subnet private"]);
+
+    commit(&server, [lease(&server, 10, LeaseKind::Bmc), lease(&server, 11, LeaseKind::Pool)])
+        .await;
     set_pool("198.18.11.200-198.18.11.209").await.ok();
     assert_eq!(address(2).await, "198.18.11.12");
     server.put_host(3, pinned(10)).await.refused(409, &["leased to", &mac(10)]);
     server.put_host(11, pinned(11)).await.ok();
     server.skip_minutes(61);
     server.put_host(3, pinned(10)).await.ok();
+}
+
+async fn a_leased_address_has_one_holder_whichever_server_writes(server: TestServer) {
+    let first = lease(&server, 200, LeaseKind::Pool);
+    let second = Lease { mac: mac(2).parse().unwrap(), ..first.clone() };
+    let hosts = Lease { kind: LeaseKind::Host, ..second.clone() };
+    let released = Lease { expires_at: server.app().now(), ..first.clone() };
+    let writes = [&first, &second, &hosts, &first, &released, &second]
+        .map(|lease| server.app().journal.commit(Write::Lease(lease.clone())));
+    let rivals = futures_util::future::try_join_all(writes).await.unwrap();
+    assert_eq!(rivals, [None, Some(first.clone()), Some(first), None, None, None]);
+    assert_eq!(server.get("/v1/leases").await.ok()["items"][0]["mac"], mac(2));
 }
 
 async fn what_a_subnet_cannot_have_is_refused_with_the_reason(server: TestServer) {

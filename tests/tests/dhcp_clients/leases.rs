@@ -2,6 +2,7 @@ use std::{
     fs,
     sync::atomic::{AtomicBool, Ordering},
     thread,
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -102,7 +103,9 @@ fn page(server: &Server, path: &str) -> Result<String> {
 #[test]
 fn each_interface_has_its_subnet_and_a_bmc_gets_its_address() -> Result<()> {
     let network = Network::new()?;
-    let server = Server::start_with(network.namespace(), &["--interface", "br0,ipmi0"])?;
+    let server =
+        Server::start_with(network.namespace(), &["--interface", "br0,ipmi0", "--no-dns"])?;
+    network.namespace().enter(|| Ok(std::net::UdpSocket::bind("0.0.0.0:53")?))?;
     server.apply(&json!({
         "version": 1,
         "subnets": {"private": subnet(11, json!({})), "mgmt": subnet(10, json!({"purpose": "ipmi"}))},
@@ -137,7 +140,7 @@ fn a_flood_starves_nobody_and_fills_neither_the_leases_nor_the_log() -> Result<(
                 _ = flooder.socket.send_to(&sent, "10.11.0.1:67");
             }
             // The debug build keeps up with some thousands a second.
-            thread::sleep(std::time::Duration::from_micros(500));
+            thread::sleep(Duration::from_micros(500));
         }
     };
     let served = thread::scope(|scope| {
@@ -150,6 +153,25 @@ fn a_flood_starves_nobody_and_fills_neither_the_leases_nor_the_log() -> Result<(
     assert_eq!(served[0]["ip"], "10.11.0.10");
     assert!(served[1]["ip"].starts_with("10.11.0.20"));
     assert_eq!((leases(&server)?.len(), server.log()), (3, log));
+    Ok(())
+}
+
+#[test]
+fn replies_that_nobody_takes_leave_room_for_a_hosts() -> Result<()> {
+    let network = Network::new()?;
+    let _server = server_with(&network, subnet(11, json!({})))?;
+    // They wait for ARP until the test is over.
+    let patience = "/proc/sys/net/ipv4/neigh/br0/retrans_time_ms";
+    network.namespace().enter(|| Ok(fs::write(patience, "600000")?))?;
+    let mut sender = Sender::new(&network)?;
+    for round in 0..9_000_u16 {
+        let mut relayed = packet(round | 0x4000, DISCOVER, &[]);
+        relayed[24..28].copy_from_slice(&[10, 11, 0, 100 + (round % 90) as u8]);
+        sender.socket.send_to(&relayed, "10.11.0.1:67")?;
+        thread::sleep(Duration::from_micros(200));
+    }
+    let offer = sender.ask("255.255.255.255:67", packet(1, DISCOVER, &[]))?;
+    assert_eq!(offer.option(12), Some(&b"node01"[..]));
     Ok(())
 }
 

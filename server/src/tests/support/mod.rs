@@ -143,6 +143,7 @@ impl TestServer {
             https: any_port,
             database_url,
             advertise: vec![],
+            no_dns: false,
             dns_forward: vec![],
         };
         let http =
