@@ -1,5 +1,6 @@
 //! Sends files, with HEAD and ranges.
 
+mod cached;
 mod mapped;
 
 use std::path::PathBuf;
@@ -10,15 +11,18 @@ use axum::{
     http::{HeaderValue, Method, StatusCode, header},
     response::Response,
 };
+use cached::CacheFirst;
 use tower::ServiceExt;
-use tower_http::services::{ServeDir, ServeFile};
+use tower_http::services::{ServeDir, ServeFile, fs::DefaultServeDirFallback};
 
-/// Larger chunks are no faster, and cost that much for each of a rack's downloads.
-const CHUNK: usize = 64 << 10;
+/// Larger chunks are little faster, and cost that much for each of a rack's downloads.
+const CHUNK: usize = 128 << 10;
 
 /// The operator may rewrite these files at any time, so they are read and never mapped.
-pub(crate) fn folder(path: PathBuf) -> ServeDir {
-    ServeDir::new(path).with_buf_chunk_size(CHUNK).append_index_html_on_directories(false)
+pub(crate) fn folder(path: PathBuf) -> ServeDir<DefaultServeDirFallback, CacheFirst> {
+    ServeDir::with_backend(path, CacheFirst)
+        .with_buf_chunk_size(CHUNK)
+        .append_index_html_on_directories(false)
 }
 
 /// For a file that never changes. It gets the answer that any file does, with a faster body.

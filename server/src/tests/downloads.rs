@@ -144,3 +144,14 @@ async fn a_file_that_is_cut_short_fails_its_download_and_nothing_else() {
     }
     server.fetch("/readyz").await.ok();
 }
+
+#[tokio::test]
+async fn files_that_are_not_in_the_page_cache_arrive_whole() {
+    let Downloads { server: _server, content, blob, file } = Downloads::start().await;
+    for source in [blob, file] {
+        let on_disk = fs::File::open(&source.path).unwrap();
+        on_disk.sync_all().unwrap();
+        rustix::fs::fadvise(on_disk, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+        assert!(source.curl(&["--range", "5-"]).await.1 == content[5..], "{}", source.url);
+    }
+}
