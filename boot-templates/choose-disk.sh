@@ -61,6 +61,7 @@ for folder in "$root"/sys/block/*; do
     matches "$@" || continue
     count=$((count + 1))
     disk=/dev/$name
+    size=$sectors
 done
 
 if [ "$count" != 1 ]; then
@@ -68,10 +69,13 @@ if [ "$count" != 1 ]; then
     exit 1
 fi
 
-# blkid gives 2 when it finds nothing, and also when it cannot read.
+mebibyte() { dd if="$1" bs=512 skip="$2" count=2048 2>/dev/null | sha256sum; }
+is_zero_from() { sum=$(mebibyte "$root$disk" "$1") && [ "$sum" = "$(mebibyte /dev/zero 0)" ]; }
+
+# blkid gives 2 when it finds nothing. Plain dm-crypt and a raw database have no signature to find.
 if ! $erase; then
     blkid -p "$root$disk" >&2
-    if [ $? != 2 ] || ! head -c 512 "$root$disk" >/dev/null; then
+    if [ $? != 2 ] || ! is_zero_from 0 || ! is_zero_from $((size - 2048)); then
         echo "$disk is not blank, so nothing was written: give --erase to overwrite it" >&2
         exit 1
     fi

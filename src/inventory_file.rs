@@ -145,7 +145,7 @@ fn read_answer(path: &Path) -> Result<String> {
     }
     match decode(&bytes)? {
         text if text.trim().is_empty() => bail!("it is empty"),
-        text => Ok(text.into_owned()),
+        text => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
     }
 }
 

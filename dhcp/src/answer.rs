@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
+use dhcproto::v4::MessageType;
 use jiff::Timestamp;
 use lariat_model::{
     Mac,
@@ -93,6 +94,13 @@ pub fn answer(
             host::answer(&exchange(subnet), nic, address, leases)
         }
         (Some((subnet, _)), _) | (None, Some(subnet)) => proxy::answer(&exchange(subnet), nic),
+        // With `dhcp: off` it is taking another server's offer. Its DISCOVER is on the timeline.
+        (None, None)
+            if request.kind == MessageType::Request
+                && subnets().any(|it| own(it).is_some() && within(it, request.subject())) =>
+        {
+            Ok(Answer { borrowed: Some(request.subject()), ..Answer::default() })
+        }
         (None, None) => Err(Silence::WrongNetwork {
             on: signs.first().copied().unwrap_or(Ipv4Addr::UNSPECIFIED),
         }),

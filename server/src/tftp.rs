@@ -102,8 +102,8 @@ impl Files {
     fn note(&self, client: IpAddr, event: Event) {
         let app = self.app.clone();
         self.runtime.spawn(async move {
-            if let Some(holder) = directory::current(&app).await.holders.get(&client) {
-                timeline::note(&app, Actor::Machine, holder.host, event);
+            if let Some(host) = directory::host_at(&app, client).await {
+                timeline::note(&app, Actor::Machine, host, event);
             }
         });
     }

@@ -83,3 +83,11 @@ fn a_probe_tells_a_server_from_a_proxy() {
     assert_eq!(found(Lan::new()), (SERVER, true, "ipxe-x86_64.efi".into()));
     assert_eq!(found(lan()), (SERVER, false, "ipxe-x86_64.efi".into()));
 }
+
+#[test]
+fn with_dhcp_off_the_address_that_a_host_takes_is_noted_in_silence() {
+    let mut lan = Lan::with(json!({"dhcp": "off"}));
+    let request = packet(1, Request, &[PXE, (50, &BORROWED.octets()), (54, &[10, 11, 0, 2])]);
+    assert!(lan.send(&request).unwrap().is_none());
+    assert_eq!((lan.borrowed, lan.events.len()), (Some(BORROWED), 0));
+}

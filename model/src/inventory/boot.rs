@@ -88,6 +88,15 @@ impl FromStr for KernelArg {
     }
 }
 
+impl KernelArg {
+    /// Flatcar's own names for Ignition's arguments. Other families take them for plain words.
+    pub fn steers_flatcar(&self) -> bool {
+        let rest = ["flatcar.", "coreos."].iter().find_map(|vendor| self.0.strip_prefix(vendor));
+        rest.is_some_and(|rest| rest.starts_with("config.") || rest.starts_with("first_boot"))
+            || self.0.starts_with("cloud-config-url")
+    }
+}
+
 impl FromStr for Console {
     type Err = Invalid;
 

@@ -90,6 +90,19 @@ pub struct Disk {
 }
 
 impl Disk {
+    /// What finds this disk again: its serial, or its WWN, or else its slot and size.
+    pub fn selector(&self) -> DiskSelector {
+        let (serial, wwn, any) = (self.serial.clone(), self.wwn.clone(), DiskSelector::default());
+        match (&serial, &wwn) {
+            (Some(_), _) => DiskSelector { serial, ..any },
+            (None, Some(_)) => DiskSelector { wwn, ..any },
+            (None, None) => {
+                let size = Some(self.size);
+                DiskSelector { path: self.path.clone(), min_size: size, max_size: size, ..any }
+            }
+        }
+    }
+
     /// The same disk with text that is safe to keep and to print.
     pub fn cleaned(self) -> Self {
         let clean = |value: Option<String>| value.map(|value| text::line(&value, 255));

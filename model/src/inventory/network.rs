@@ -192,7 +192,10 @@ impl<'de> Deserialize<'de> for Nic {
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Nic, E> {
-                text.parse().map(Nic::Mac).map_err(E::custom)
+                match text.parse::<u8>() {
+                    Ok(quoted) if text.len() <= 3 => Self.visit_u64(quoted.into()),
+                    _ => text.parse().map(Nic::Mac).map_err(E::custom),
+                }
             }
         }
 

@@ -64,7 +64,13 @@ impl<'a> Renderer<'a> {
     pub(crate) fn install_script(&self, token: &str) -> Result<String> {
         match self.family() {
             Family::FedoraCoreos => self.script("install.ipxe", &self.context(Value::Null)),
-            Family::Flatcar => self.script("flatcar.ipxe", &self.context(Value::Null)),
+            Family::Flatcar => match self.kernel_args().iter().find(|arg| arg.steers_flatcar()) {
+                Some(arg) => Err(self.mistake(format!(
+                    "remove `{arg}` from `kernel_args`: it would replace the config that checks \
+                     the disks, or run it again at every boot"
+                ))),
+                None => self.script("flatcar.ipxe", &self.context(Value::Null)),
+            },
             Family::Custom => self.custom_script(token),
         }
     }
@@ -185,6 +191,7 @@ impl<'a> Renderer<'a> {
     fn context(&self, agent: Value) -> Value {
         let (declared, effective) = (&self.host.declared, &self.effective);
         let fqdn = declared.name.fqdn(self.catalog.domain.as_ref());
+        let recorded_disk = || self.host.record.disk.as_ref().map(|disk| disk.selector());
         json!({
             "server": server(self.app, self.network().boot_address()),
             "host": {
@@ -202,7 +209,7 @@ impl<'a> Renderer<'a> {
                 "kernel_args": self.kernel_args(),
                 "auto_updates": effective.auto_updates,
                 "architecture": self.architecture(),
-                "disk": effective.disk.clone().unwrap_or_default(),
+                "disk": effective.disk.clone().or_else(recorded_disk).unwrap_or_default(),
             },
             "local_boot": effective.local_boot,
             "boot": {

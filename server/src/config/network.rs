@@ -51,6 +51,7 @@ impl Network<'_> {
             "links": wiring.map_or_else(Vec::new, |wiring| {
                 self.links(wiring, wiring.stack(wiring.links().map(|link| link.name)))
             }),
+            "boot": self.boot_link(),
             "live": wiring.filter(|wiring| wiring.live).and_then(|wiring| self.live(wiring)),
         })
     }
@@ -167,6 +168,27 @@ impl Network<'_> {
             LinkKind::Bridge(bridge) => json!({"interfaces": bridge.interfaces, "stp": bridge.stp}),
         };
         value
+    }
+
+    /// For an installer that sets up only the NIC that booted: the boot address, with its own
+    /// subnet's gateway, and all that shares its link.
+    fn boot_link(&self) -> Value {
+        let (wiring, boot) = (self.effective.network.as_deref(), self.boot());
+        let link = wiring.zip(boot.as_ref()).and_then(|(wiring, boot)| wiring.carrier(boot.name));
+        let gateway = boot.as_ref().and_then(|boot| boot.subnet.gateway);
+        let mut ipv4 = self.family(true, link);
+        // The default route may be another link's, which such an installer does not make.
+        if ipv4["gateway"].is_null() {
+            ipv4["gateway"] = json!(gateway);
+        }
+        json!({
+            "address": boot.as_ref().map(|boot| boot.address),
+            "netmask": boot.as_ref().map(|boot| boot.subnet.cidr.netmask()),
+            "gateway": gateway,
+            "mtu": boot.as_ref().and_then(|boot| boot.subnet.mtu),
+            "ipv4": ipv4,
+            "ipv6": self.family(false, link),
+        })
     }
 
     /// What the live system's initramfs needs to reach the server, and no more.

@@ -9,7 +9,10 @@ use lariat_model::{
     text,
 };
 
-use crate::{App, Result, access::Operator, images, inventory, loaders::LOADERS, provision};
+use crate::{
+    App, Result, access::Operator, images, inventory, loaders::LOADERS,
+    provision::architecture::remedy_for_agent,
+};
 
 /// In DHCP option 93.
 const ARM64: u16 = 11;
@@ -85,7 +88,7 @@ pub(super) async fn images(app: &App, operator: &Operator) -> Result<Vec<Finding
     }
     for architecture in agents {
         if let Err(why) = app.executables.publish(&app.data_dir, &app.blobs, architecture).await {
-            findings.push(Check::Images.problem(why, provision::remedy_for_agent(architecture)));
+            findings.push(Check::Images.problem(why, remedy_for_agent(architecture)));
         }
     }
     if findings.is_empty() {

@@ -155,7 +155,7 @@ pub async fn release_address(app: &App, operator: &Operator, address: IpAddr) ->
     Ok(tx.commit().await?)
 }
 
-/// Forgets the serial number, UUID and disk of the last install, after a board or disk swap.
+/// Forgets the serial number, UUID, disk and architecture of the last install, after a board or disk swap.
 pub(crate) async fn forget_hardware(app: &App, operator: &Operator, name: &HostName) -> Result<()> {
     let mut tx = app.store.write().await?;
     let host = lock_host_named(&mut tx, name).await?;
@@ -163,6 +163,7 @@ pub(crate) async fn forget_hardware(app: &App, operator: &Operator, name: &HostN
         return Err(Error::Conflict(format!("{name} is building: cancel the build first")));
     }
     tx.set_record(host.id, &Record::default()).await?;
+    tx.forget_architecture(host.id).await?;
     timeline::record(app, &mut tx, Actor::Operator(operator), host.id, Event::IdentityForgotten)
         .await?;
     Ok(tx.commit().await?)

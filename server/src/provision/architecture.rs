@@ -26,7 +26,7 @@ pub(super) async fn agent(
     app.executables.publish(&app.data_dir, &app.blobs, architecture).await.map(Some)
 }
 
-pub(super) fn remedy_for_agent(architecture: Architecture) -> String {
+pub(crate) fn remedy_for_agent(architecture: Architecture) -> String {
     format!(
         "put a static {architecture} build of lariat at agents/{architecture} in the data folder"
     )

@@ -6,7 +6,7 @@ use std::{net::IpAddr, path::PathBuf};
 use lariat_model::{Mac, event::Event, inventory::Architecture, lifecycle::Input};
 use serde_json::Value;
 
-use super::{advance, architecture, protected, unattended};
+use super::{advance, architecture, objection, unattended};
 use crate::{
     App, Error, Result,
     config::{self, Renderer},
@@ -40,7 +40,7 @@ pub(crate) async fn script(
             return Ok(script);
         }
     } else if let (None, Some(seen)) = (host.architecture, arch.and_then(Architecture::from_ipxe)) {
-        // Only once, as anyone can ask. A build or an agent corrects it.
+        // Only once, as anyone can ask. A build, an agent or `lariat host forget` corrects it.
         let mut tx = app.store.write().await?;
         tx.set_architecture(host.id, seen).await?;
         tx.commit().await?;
@@ -67,8 +67,8 @@ async fn begin_attempt(
     if let Some(actual) = arch.and_then(Architecture::from_ipxe) {
         tx.set_architecture(host.id, actual).await?;
     }
-    let input = match architecture::suit(&mut build.terms, arch.unwrap_or("x86_64")) {
-        _ if host.declared.spec.protected => protected(),
+    let suited = architecture::suit(&mut build.terms, arch.unwrap_or("x86_64"));
+    let input = match objection(&host, &build).map_or(suited, Err) {
         Err(failure) => failure,
         Ok(false) => Input::NetworkBoot,
         Ok(true) => {

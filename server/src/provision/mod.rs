@@ -4,7 +4,7 @@
 //! host's lock and committed, with its event, before anyone is told.
 
 pub(crate) mod agent;
-mod architecture;
+pub(crate) mod architecture;
 pub(crate) mod boot;
 pub(crate) mod credentials;
 pub(crate) mod steps;
@@ -191,6 +191,18 @@ async fn advance(
         timeline::record(app, tx, actor, host.id, event).await?;
     }
     Ok(before != build.progress)
+}
+
+/// Why a build may not go on to an installer, from what has been declared since it was opened.
+fn objection(host: &HostRow, build: &BuildRow) -> Option<Input> {
+    if host.declared.spec.protected {
+        return Some(protected());
+    }
+    // An agent would find the disk in use. A custom installer may not look.
+    let is_unchecked = build.progress.agentless && build.progress.writer.is_none();
+    (is_unchecked && host.ever_installed && !build.terms.erase).then(|| {
+        failure("the host is now marked as installed", "give --erase to overwrite its disk")
+    })
 }
 
 /// For a host that was made `protected` after its build was opened.

@@ -12,7 +12,7 @@ use lariat_model::{
     text,
 };
 
-use super::{LOG_LINES, advance, protected};
+use super::{LOG_LINES, advance, objection};
 use crate::{
     App, Error, Result,
     config::Renderer,
@@ -75,14 +75,11 @@ impl Attempt {
         let answer = match Renderer::new(app, &catalog, host, Some(credential.mac)).answer(token) {
             // The answer file was rehearsed, so the host has been edited since.
             Err(error) => Err(super::failure(error, "correct that, then provision again")),
-            Ok(_) if host.declared.spec.protected => Err(protected()),
-            Ok(answer) => Ok(answer),
+            Ok(answer) => objection(host, build).map_or(Ok(answer), Err),
         };
         match &answer {
             Ok(_) => admit(app, &mut tx, host, build, credential, from).await?,
-            Err(objection) => {
-                _ = advance(app, &mut tx, Actor::Server, host, build, objection).await?
-            }
+            Err(failure) => _ = advance(app, &mut tx, Actor::Server, host, build, failure).await?,
         }
         tx.commit().await?;
         answer.map_err(|_| Error::Conflict("the build has failed: see `lariat host show`".into()))
@@ -137,9 +134,13 @@ pub(super) async fn admit(
 ) -> Result<()> {
     if advance(app, tx, Actor::Machine, host, build, &Input::AskedLeave(credential.attempt)).await?
     {
-        // Nobody will say which disk it wrote, and the one on record may now hold data.
+        // Nobody will say which disk it wrote, and the one on record may now hold data, unless the
+        // answer file was told to write that one.
+        let follows = build.terms.image.answer.as_ref().is_some_and(|it| it.contains("host.disk"));
+        let has_selector = tx.catalog().await?.effective(&host.declared.spec).disk.is_some();
+        let disk = host.record.disk.clone().filter(|_| follows && !has_selector);
         let bmc_guid = build.terms.bmc_guid.clone().or(host.record.bmc_guid.clone());
-        tx.set_record(host.id, &Record { disk: None, bmc_guid, ..host.record.clone() }).await?;
+        tx.set_record(host.id, &Record { disk, bmc_guid, ..host.record.clone() }).await?;
         tx.remember_installed(&host.declared.spec.macs).await?;
         tx.put_credential_on_disk(credential).await?;
         tx.forget_stage(host.id).await?;

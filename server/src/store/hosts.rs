@@ -236,6 +236,10 @@ impl Tx {
         self.run(sql, args![id, seen.as_str()]).await.map(drop)
     }
 
+    pub(crate) async fn forget_architecture(&mut self, id: HostId) -> Result<()> {
+        self.run("UPDATE hosts SET architecture = NULL WHERE id = $1", args![id]).await.map(drop)
+    }
+
     pub(crate) async fn set_built_from(
         &mut self,
         id: HostId,

@@ -67,7 +67,9 @@ async fn write(store: Store, mut receiver: mpsc::Receiver<Queued>) {
         match commit(&store, &mut batch).await {
             Ok(mut rivals) => {
                 for (place, (_, done)) in batch.drain(..).enumerate() {
-                    _ = done.map(|done| done.send(rivals.remove(&place)));
+                    if let Some(done) = done {
+                        _ = done.send(rivals.remove(&place));
+                    }
                 }
             }
             Err(error) => tracing::error!(%error, writes = batch.len(), "could not commit"),

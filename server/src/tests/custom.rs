@@ -16,6 +16,8 @@ on_both_databases! {
     an_installers_token_and_an_agents_do_not_stand_for_each_other,
     answers_are_refused_after_cancellation_protection_or_the_deadline,
     an_installer_that_never_reports_is_capped_and_a_late_success_counts,
+    a_host_marked_installed_during_its_build_needs_erase,
+    an_answer_file_is_told_the_disk_of_the_last_install,
     a_build_keeps_the_image_that_it_began_with,
 }
 
@@ -286,4 +288,23 @@ async fn a_confirmation_of_one_disk_does_not_cover_an_installer_that_chooses() {
         .post("/v1/hosts/n1/provision", json!({"target": target}))
         .await
         .refused(412, &["confirmed"]);
+}
+
+async fn a_host_marked_installed_during_its_build_needs_erase(server: TestServer) {
+    let token = booted(&server, false).await;
+    server.put_host(1, json!({"image": "other", "installed": true})).await.ok();
+    assert!(call(&server, "provision", &token).await.status >= 400);
+    assert_says(&server.host("n1").await["build"]["failure"], &["marked as installed", "--erase"]);
+}
+
+async fn an_answer_file_is_told_the_disk_of_the_last_install(server: TestServer) {
+    Node::built(&server, 1, json!({})).await;
+    let recorded = server.host("n1").await["recorded_disk"].clone();
+
+    put_image(&server, json!({"answer": "{{ host.disk.serial }}"})).await.ok();
+    server.put_host(1, json!({"image": "other"})).await.ok();
+    server.provision("n1", true).await;
+    let token = boot(&server).await.unwrap();
+    assert_eq!(call(&server, "provision", &token).await.text, recorded["serial"].as_str().unwrap());
+    assert_eq!(server.host("n1").await["recorded_disk"], recorded);
 }

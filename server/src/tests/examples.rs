@@ -1,6 +1,11 @@
 //! The answer files in `examples/`, and the script with which they choose a disk.
 
-use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
+use std::{
+    fs,
+    os::unix::fs::{FileExt, symlink},
+    path::Path,
+    process::Command,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
@@ -25,13 +30,16 @@ async fn answer(example: &str, name: &str) -> String {
     for file in ["kernel", "initramfs"] {
         image[file] = server.upload(file).await.into();
     }
+    let routes = json!([{"to": "10.9.0.0/16", "via": "198.18.12.1"}]);
+    let storage = json!({"purpose": "public", "cidr": "198.18.12.0/24", "routes": routes});
+    inventory["subnets"] = json!({"storage": storage});
     server.apply(inventory).await.ok();
     // A host may have none of the keys that the file uses.
     server.put_host(2, json!({"group": name})).await.ok();
     assert_eq!(server.provision("n2", true).await["state"], "building");
 
     let keys = json!({
-        "group": name, "subnets": ["private", "public"], "ssh_keys": [KEY], "kernel_args": ["a", "b"],
+        "group": name, "subnets": ["storage", "private", "public"], "ssh_keys": [KEY], "kernel_args": ["a", "b"],
         "disk": {"model": "it's; $(big)", "min_size": "1TB"},
     });
     server.put_host(1, keys).await.ok();
@@ -80,7 +88,8 @@ async fn the_preseed_is_taken_by_debconf_and_carries_the_hosts_addresses_and_key
     assert_says(
         &files[1],
         &[
-            "inet static\n    address 198.18.11.10/24\n    gateway 198.18.11.1\n",
+            "inet static\n    address 198.18.11.10/24\n    gateway 198.18.11.1\n    up ip route add 10.9.0.0/16 via 198.18.12.1\n",
+            "inet static\n    address 198.18.12.10/24\niface",
             "inet6 static\n    address 2001:db8:11::10/64\n",
         ],
     );
@@ -128,7 +137,10 @@ fn add_disk(root: &Path, name: &str, bus: &str, gigabytes: u64, properties: &str
     }
     symlink(folder, root.join("sys/block").join(name)).unwrap();
     fs::write(root.join(format!("run/udev/data/b{name}")), properties).unwrap();
-    fs::write(root.join("dev").join(name), vec![0; 2 << 20]).unwrap();
+    fs::File::create(root.join("dev").join(name))
+        .unwrap()
+        .set_len(gigabytes * 1_000_000_000)
+        .unwrap();
 }
 
 #[test]
@@ -179,6 +191,12 @@ fn the_examples_write_one_selected_disk_and_only_a_blank_one_without_erase() {
             && choose(&["serial=S45", "new=key"]).is_err()
     );
 
+    let device = fs::File::options().write(true).open(root.path().join("dev/sdb")).unwrap();
+    for unsigned_data in [4_096, 480_000_000_000 - 1] {
+        device.write_all_at(&[1], unsigned_data).unwrap();
+        assert_says(choose(&["erase=False", "serial=S45"]).unwrap_err(), &["not blank"]);
+        device.write_all_at(&[0], unsigned_data).unwrap();
+    }
     let used = Command::new("/sbin/mkswap").arg(root.path().join("dev/sdb")).output();
     assert!(used.expect("install the package util-linux").status.success());
     assert_says(choose(&["erase=False", "serial=S45"]).unwrap_err(), &["not blank", "--erase"]);

@@ -105,6 +105,10 @@ async fn the_script_and_the_configs_follow_flatcars_contract() {
         Node::file(&installed, "/etc/flatcar/update.conf"),
         &["SERVER=disabled", "STRATEGY=off"],
     );
+    for arg in ["flatcar.first_boot=1", "coreos.config.url=http://other/x", "cloud-config-url=x"] {
+        server.put_host(1, json!({"image": "flatcar", "kernel_args": [arg]})).await.ok();
+        server.get("/v1/hosts/n1/render/install").await.refused(409, &[arg]);
+    }
     server.put_host(1, json!({"image": "flatcar", "auto_updates": true})).await.ok();
     assert!(!valid_config(&server, "ignition").await.to_string().contains("update.conf"));
 }

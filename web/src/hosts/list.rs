@@ -12,15 +12,13 @@ use lariat_model::{
     query::Query,
 };
 use lariat_server::inventory;
-use serde::Deserialize;
 
 use crate::{
     format::{Count, Message, Moment},
     page::{self, Params, Result},
+    pager::{Pager, Search},
     visitor::Visitor,
 };
-
-const PAGE_SIZE: usize = 50;
 
 /// Each count's label, and the search that it counts and leads to.
 const TALLIES: [(&str, &str); 6] = [
@@ -31,13 +29,6 @@ const TALLIES: [(&str, &str); 6] = [
     ("ready", "state = ready"),
     ("built", "state = built"),
 ];
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Search {
-    q: String,
-    page: usize,
-}
 
 #[derive(Template)]
 #[template(path = "hosts/list_page.html")]
@@ -50,13 +41,10 @@ struct ListPage<'a> {
 #[derive(Template)]
 #[template(path = "hosts/list.html")]
 struct List {
-    search: String,
+    pager: Pager,
     search_error: Option<String>,
     tallies: Vec<Tally>,
     is_fleet_empty: bool,
-    matches: usize,
-    /// From 1.
-    page: usize,
     rows: Vec<Row>,
 }
 
@@ -97,41 +85,14 @@ impl List {
         let query = search.q.parse::<Query>();
         hosts.retain(|host| query.as_ref().is_ok_and(|query| query.matches(host)));
         hosts.sort_by_cached_key(urgency);
-        let matches = hosts.len();
-        let page = search.page.min(matches.div_ceil(PAGE_SIZE)).max(1);
-        let shown = hosts.into_iter().skip((page - 1) * PAGE_SIZE).take(PAGE_SIZE);
+        let (pager, shown) = Pager::of("/hosts", &search, hosts);
         Ok(Self {
-            search: search.q.trim().into(),
+            pager,
             search_error: query.err().map(|error| error.to_string()),
             tallies: tallies.into(),
             is_fleet_empty,
-            matches,
-            page,
-            rows: shown.map(|host| Row::new(host, &ipmi)).collect(),
+            rows: shown.into_iter().map(|host| Row::new(host, &ipmi)).collect(),
         })
-    }
-
-    fn link(&self, path: &str, page: usize) -> String {
-        let page = if page > 1 { page.to_string() } else { String::new() };
-        page::link(path, &[("q", &self.search), ("page", &page)])
-    }
-
-    fn source(&self) -> String {
-        self.link("/fragments/hosts", self.page)
-    }
-
-    fn previous(&self) -> Option<String> {
-        (self.page > 1).then(|| self.link("/hosts", self.page - 1))
-    }
-
-    fn next(&self) -> Option<String> {
-        (self.page * PAGE_SIZE < self.matches).then(|| self.link("/hosts", self.page + 1))
-    }
-
-    /// `51–100`
-    fn shown(&self) -> String {
-        let before = (self.page - 1) * PAGE_SIZE;
-        format!("{}–{}", (before + 1).grouped(), (before + self.rows.len()).grouped())
     }
 
     fn is_busy(&self) -> bool {
