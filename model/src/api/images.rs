@@ -22,7 +22,7 @@ pub struct ImageStatus {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Release {
-    /// A stored build of local files may have none: see [`Self::version`].
+    /// None for local files: see [`Self::version`].
     pub version: Option<String>,
     #[serde(default)]
     pub architecture: Architecture,
@@ -35,7 +35,7 @@ impl Release {
     pub fn local(image: &Image) -> Option<Self> {
         let Ok(ImageSource::Files(files)) = image.source() else { return None };
         let architecture = *image.architectures().first()?;
-        Some(Self { version: Some(files.short_digest()), architecture, files })
+        Some(Self { version: None, architecture, files })
     }
 
     /// The vendor's, or a short digest of local files.

@@ -49,7 +49,10 @@ async fn as_released(database: Database) -> TestServer {
 }
 
 async fn it_opens_whole(mut server: TestServer) {
-    let local = server.get("/v1/images/local").await.ok()["release"]["version"].clone();
+    let release = server.get("/v1/images/local").await.ok()["release"].clone();
+    assert!(release["version"].is_null());
+    let local =
+        json!(serde_json::from_value::<lariat_model::api::Release>(release).unwrap().version());
     let fcos = server.get("/v1/images/fcos").await.ok();
     assert_eq!(
         json!([fcos["release"]["version"], fcos["pull"]]),

@@ -39,7 +39,7 @@ async fn a_host_remembers_its_version_until_another_build_writes(server: TestSer
     node.report_installed(&server).await.ok();
     let version = server.host("n1").await["built_from"]["version"].clone();
     assert_eq!(version.as_str().unwrap().len(), 12);
-    assert_eq!(version, server.get("/v1/images/local").await.ok()["release"]["version"]);
+    assert_eq!(version, server.get("/v1/image-versions").await.ok()["items"][0]["version"]);
 }
 
 async fn pruning_removes_only_what_nobody_uses(mut server: TestServer) {
