@@ -14,8 +14,11 @@ use lariat_model::{
 
 #[derive(Debug, Default)]
 pub(crate) struct Pool {
+    /// Never offered or leased. A large pool is mostly these, which take little to make anew.
+    untouched: BTreeSet<Ipv4Addr>,
+    /// All the others.
     slots: HashMap<Ipv4Addr, Slot>,
-    /// Every address by its slot's `free_from`. The first has been out of use for longest.
+    /// The slots by their `free_from`. The first has been out of use for longest.
     queue: BTreeSet<(Timestamp, Ipv4Addr)>,
     /// A machine's last address stays its own past the lease, until another needs it.
     leased: HashMap<Mac, Ipv4Addr>,
@@ -30,12 +33,11 @@ struct Slot {
     offered_to: Option<Mac>,
 }
 
+const UNTOUCHED: Slot = Slot { free_from: Timestamp::MIN, leased_to: None, offered_to: None };
+
 impl Pool {
     pub(crate) fn new(addresses: impl Iterator<Item = Ipv4Addr>) -> Self {
-        let unused = Slot { free_from: Timestamp::MIN, leased_to: None, offered_to: None };
-        let queue: BTreeSet<_> = addresses.map(|address| (unused.free_from, address)).collect();
-        let slots = queue.iter().map(|&(_, address)| (address, unused)).collect();
-        Self { slots, queue, ..Self::default() }
+        Self { untouched: addresses.collect(), ..Self::default() }
     }
 
     pub(crate) fn lease_of(&self, mac: Mac) -> Option<Ipv4Addr> {
@@ -43,11 +45,12 @@ impl Pool {
     }
 
     pub(crate) fn is_free(&self, address: Ipv4Addr, now: Timestamp) -> bool {
-        self.slots.get(&address).is_some_and(|slot| slot.free_from <= now)
+        self.slot(address).is_some_and(|slot| slot.free_from <= now)
     }
 
     pub(crate) fn longest_free(&self, now: Timestamp) -> Option<Ipv4Addr> {
-        self.queue.first().filter(|(free_from, _)| *free_from <= now).map(|&(_, address)| address)
+        let used = self.queue.first().filter(|(free_from, _)| *free_from <= now);
+        self.untouched.first().or(used.map(|(_, address)| address)).copied()
     }
 
     /// In the order of RFC 2131 section 4.3.1. An offer sends its address to the back of the queue
@@ -58,13 +61,10 @@ impl Pool {
         wish: Option<Ipv4Addr>,
         now: Timestamp,
     ) -> Option<Ipv4Addr> {
-        let is_untouched = |wish: &Ipv4Addr| {
-            self.slots.get(wish).is_some_and(|slot| slot.free_from == Timestamp::MIN)
-        };
         let address = (self.lease_of(mac).or(self.offered.get(&mac).copied()))
-            .or(wish.filter(is_untouched))
+            .or(wish.filter(|wish| self.untouched.contains(wish)))
             .or_else(|| self.longest_free(now))?;
-        let slot = *self.slots.get(&address)?;
+        let slot = self.slot(address)?;
         // The machine that had it last keeps its claim only while this is still its last address.
         let leased_to = slot.leased_to.filter(|&last| self.lease_of(last) == Some(address));
         self.put(
@@ -76,7 +76,7 @@ impl Pool {
 
     /// Does nothing with a lease that is not in this pool.
     pub(crate) fn record(&mut self, lease: &Lease) {
-        if !self.slots.contains_key(&lease.address) {
+        if self.slot(lease.address).is_none() {
             return;
         }
         let leased_to = (lease.kind == LeaseKind::Pool).then_some(lease.mac);
@@ -91,11 +91,18 @@ impl Pool {
         while self.declined.first().is_some_and(|(until, _)| *until <= now) {
             self.declined.pop_first();
         }
-        self.declined.len() < self.slots.len().div_ceil(4)
+        self.declined.len() < (self.untouched.len() + self.slots.len()).div_ceil(4)
+    }
+
+    /// None for an address that is not the pool's.
+    fn slot(&self, address: Ipv4Addr) -> Option<Slot> {
+        let untouched = || self.untouched.contains(&address).then_some(UNTOUCHED);
+        self.slots.get(&address).copied().or_else(untouched)
     }
 
     fn put(&mut self, address: Ipv4Addr, new: Slot) {
-        let Some(old) = self.slots.insert(address, new) else { return };
+        self.untouched.remove(&address);
+        let old = self.slots.insert(address, new).unwrap_or(UNTOUCHED);
         self.queue.remove(&(old.free_from, address));
         self.queue.insert((new.free_from, address));
         for (index, old, new) in [

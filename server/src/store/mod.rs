@@ -80,7 +80,8 @@ impl Store {
         let path = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
         let url = format!("sqlite:{path}?mode=rwc");
         let pool = |size| {
-            pool(size).after_connect(|connection, _| {
+            // A file does not hang up, and each test is a trip to the connection's thread and back.
+            pool(size).test_before_acquire(false).after_connect(|connection, _| {
                 let pragmas =
                     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON";
                 Box::pin(async move {

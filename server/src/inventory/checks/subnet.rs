@@ -11,7 +11,7 @@ const MOST_SERVERS: usize = 8;
 const MOST_ROUTES: usize = 32;
 /// With the inventory's own, the six that older resolvers read.
 const MOST_DOMAINS: usize = 5;
-/// The server keeps a slot in memory for each address.
+/// The server keeps each address in memory.
 const LARGEST_POOL: u128 = 65_536;
 const LEASE_SECONDS: RangeInclusive<u32> = 30..=31 * 24 * 60 * 60;
 
