@@ -33,8 +33,10 @@ pub(crate) async fn run(out: Output, flags: serve::Flags, data_dir: Option<PathB
         }
         Err(error) => {
             let absent = Check::Server.warning(
-                format!("none answers, so this is whether one could start; {error}"),
-                "ask again once it runs, to have its images and subnets checked too",
+                "none answers, so this is whether one could start",
+                format!(
+                    "start it, to have its images and subnets checked too; if it runs: {error}"
+                ),
             );
             [vec![absent], lariat_server::doctor::before_start(&config).await].concat()
         }

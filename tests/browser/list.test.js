@@ -92,7 +92,8 @@ scene(
     const name = "n".repeat(63);
     await server.addHost(name, { params: { long: "x".repeat(300) } });
     await server.provision(name);
-    for (const path of ["/", `/hosts/${name}`, `/hosts/${name}/edit`, "/subnets", "/sign-in"]) {
+    const paths = ["/", `/hosts/${name}`, `/hosts/${name}/edit`, "/subnets", "/leases", "/sign-in"];
+    for (const path of paths) {
       await page.goto(path);
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, path);
     }
