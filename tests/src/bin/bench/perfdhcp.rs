@@ -9,9 +9,6 @@ use lariat_tests::Run;
 
 use crate::link::{Link, SERVER, enlarge_dhcp_socket};
 
-const MALLOC_SETTINGS: &str =
-    "glibc.malloc.tcache_count=4096:glibc.malloc.top_pad=67108864:glibc.malloc.hugetlb=1";
-
 pub(crate) struct Load {
     pub(crate) clients: u32,
     /// DISCOVERs a second, whether or not they are answered.
@@ -51,8 +48,6 @@ pub(crate) fn run(link: &Link, &Load { clients, rate, batch }: &Load) -> Result<
          -n {clients} -n {clients} -r {rate} -d 5 -W 500000 -x lt {SERVER}"
     );
     perfdhcp.args(arguments.split_whitespace()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // It is the limit on two cores, and spends a fifth of its time in malloc.
-    perfdhcp.env("GLIBC_TUNABLES", MALLOC_SETTINGS);
     let running = perfdhcp.spawn()?;
     let enlarged = enlarge_dhcp_socket(&link.client);
     let output = running.wait_with_output()?;
