@@ -54,7 +54,7 @@ pub(super) fn database(milliseconds: i64) -> Option<Finding> {
 /// Nodes follow these, and refuse the server's certificate if it is not valid by their time.
 pub(super) async fn time_servers(subnets: &BTreeMap<Name, Subnet>) -> Vec<Finding> {
     let servers: BTreeSet<IpAddr> = subnets.values().flat_map(|it| it.ntp.clone()).collect();
-    let check = async |server: IpAddr| {
+    let check = |server: IpAddr| async move {
         let name = format!("the NTP server {server}");
         match timeout(PATIENCE, ask_time(server)).await.ok().flatten().map(|time| gap(&name, time))
         {

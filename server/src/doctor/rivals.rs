@@ -32,7 +32,8 @@ pub(super) async fn on(
     own: &[IpAddr],
     subnets: Option<&BTreeMap<Name, Subnet>>,
 ) -> Vec<Finding> {
-    let check = async |name: &String| {
+    let check = |name: String| async move {
+        let name = &name;
         let interface = match sockets::interface(name) {
             Ok(interface) => interface,
             // Before a start, the check of the ports has said so.
@@ -50,7 +51,7 @@ pub(super) async fn on(
             )],
         }
     };
-    join_all(BTreeSet::from_iter(interfaces).into_iter().map(check)).await.concat()
+    join_all(BTreeSet::from_iter(interfaces).into_iter().cloned().map(check)).await.concat()
 }
 
 async fn offers(interface: &str) -> io::Result<BTreeSet<Offer>> {
