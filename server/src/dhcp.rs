@@ -57,7 +57,7 @@ pub(crate) fn broadcast_socket(interface: &str) -> io::Result<Socket> {
     Ok(socket)
 }
 
-/// On a thread of its own, which the kernel wakes at once however busy the downloads keep the rest.
+/// On a thread of its own, so that it does not queue behind the downloads in their runtime.
 pub(crate) async fn serve(
     app: App,
     leases: Vec<Lease>,

@@ -8,8 +8,6 @@ use lariat_model::inventory::AddressRange;
 pub(crate) struct Site {
     /// The addresses that machines are told to use. Never empty.
     pub(crate) advertised: Vec<IpAddr>,
-    /// Whether DHCP and TFTP run at all.
-    pub(crate) has_interfaces: bool,
     pub(crate) interfaces: Vec<Interface>,
     /// Why each port that the server runs without could not be had.
     pub(crate) unserved: Vec<Refusal>,
@@ -91,7 +89,6 @@ mod tests {
             ["2001:db8::1", "10.10.0.1", "10.11.0.1"].map(|text| text.parse().unwrap());
         let site = Site {
             advertised: advertised.into(),
-            has_interfaces: false,
             interfaces: vec![],
             unserved: vec![],
             http_port: 80,

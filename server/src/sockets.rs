@@ -48,7 +48,6 @@ impl Sockets {
             (listen("http", config.http)?, listen("https", config.https)?);
         let site = Site {
             advertised: advertised(config, &boot.interfaces)?,
-            has_interfaces: !boot.interfaces.is_empty(),
             interfaces: boot.interfaces.clone(),
             unserved: boot.unserved.clone(),
             http_port,

@@ -135,7 +135,7 @@ fn terms(
 
 fn is_served_by_dhcp(app: &App, catalog: &Catalog, host: &HostRow) -> bool {
     let mut subnets = host.declared.addresses.keys().filter_map(|name| catalog.subnets.get(name));
-    app.site.has_interfaces
+    !app.site.interfaces.is_empty()
         && subnets.any(|subnet| subnet.answers_boots() && subnet.purpose != Purpose::Ipmi)
 }
 
