@@ -81,7 +81,7 @@ pub(crate) async fn run(
     }
     let failures: Vec<String> = (replies.iter())
         .filter_map(|(name, ProvisionReply { build, .. })| match (build.outcome?, &build.failure) {
-            (Outcome::Built, _) => None,
+            (Outcome::Built | Outcome::Done, _) => None,
             (_, Some(failure)) => Some(format!("{name} failed {}", describe_failure(failure))),
             (outcome, None) => Some(format!("{name}: the build was {outcome}")),
         })

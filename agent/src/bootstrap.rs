@@ -9,9 +9,11 @@ use lariat_model::agent::{
 use tokio::time::sleep;
 
 use crate::{
+    bmc,
     client::{self, Client, Complaint, jittered},
     clock, install, machine, program,
     state::State,
+    survey, wipe,
 };
 
 /// A refused agent stays up, so that an operator can log in and look.
@@ -50,7 +52,11 @@ pub(crate) async fn run(state: &State, config: &Config) -> Result<()> {
                 clock::save_to_hardware().await;
                 deliver(&client, &install::run(state, &client, order).await?).await;
             }
-            Order::Reboot => reboot().await,
+            Order::Survey => survey::run(&client).await,
+            Order::SetUpBmc => bmc::set_up(state, &client).await?,
+            Order::Wipe(order) => wipe::run(state, &client, order).await?,
+            Order::Reboot => shut_down("reboot").await,
+            Order::PowerOff => shut_down("poweroff").await,
             Order::Wait => {}
         }
         sleep(jittered(client::interval(&orders))).await;
@@ -78,17 +84,17 @@ async fn deliver(client: &Client, report: &Report) {
         tracing::error!("{cause}\n{remedy}");
     }
     match (client.call(routes::REPORT, report).await, report) {
-        (Ok(()), Report::Installed) => reboot().await,
+        (Ok(()), Report::Installed) => shut_down("reboot").await,
         (Ok(()), Report::Failed { .. }) => {}
         (Err(refusal), _) => tracing::warn!("the server refused the report: {refusal}"),
     }
 }
 
-/// Returns only if the reboot could not be started. The next orders ask for it again.
-async fn reboot() {
-    tracing::info!("rebooting");
-    match program::output("systemctl", &["reboot"]).await {
+/// Returns only if systemd would not begin. The next orders ask for it again.
+async fn shut_down(verb: &str) {
+    tracing::info!("running `systemctl {verb}`");
+    match program::output("systemctl", &[verb]).await {
         Ok(_) => std::future::pending().await,
-        Err(error) => tracing::error!("cannot reboot: {error:#}"),
+        Err(error) => tracing::error!("{error:#}"),
     }
 }

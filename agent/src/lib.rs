@@ -7,6 +7,7 @@
 //! Only `bootstrap` reaches the code that writes a disk, sets the clock or reboots. Which disk may
 //! be written is decided in `disks::rules`, which does no I/O.
 
+mod bmc;
 mod bootstrap;
 mod client;
 mod clock;
@@ -18,7 +19,10 @@ mod leftovers;
 mod machine;
 mod production;
 mod program;
+mod rewire;
 mod state;
+mod survey;
+mod wipe;
 
 use std::path::Path;
 

@@ -61,7 +61,7 @@ impl Agent<'_> {
         self.upload_facts().await.and(renewed)?;
         match orders.order {
             Order::Wait => Ok(()),
-            Order::Install(_) | Order::Reboot => {
+            _ => {
                 anyhow::bail!("ignored an order that is only for a live system")
             }
         }

@@ -37,18 +37,18 @@ pub struct BootOverride {
 }
 
 /// A command, and what errors call it.
-pub(crate) trait Command: IpmiCommand + Copy {
+pub(crate) trait Command: IpmiCommand + Clone {
     const NAME: &'static str;
 }
 
 /// For a command whose reply is its completion code alone.
 macro_rules! acknowledged {
     ($command:ty, $name:literal) => {
-        impl Command for $command {
+        impl $crate::commands::Command for $command {
             const NAME: &'static str = $name;
         }
 
-        impl IpmiCommand for $command {
+        impl ipmi_rs::connection::IpmiCommand for $command {
             type Output = ();
             type Error = std::convert::Infallible;
 
@@ -58,6 +58,7 @@ macro_rules! acknowledged {
         }
     };
 }
+pub(crate) use acknowledged;
 
 /// 22.18. Every session starts at User, whatever it asked for when logging in.
 #[derive(Clone, Copy)]

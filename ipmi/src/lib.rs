@@ -33,11 +33,14 @@ mod chassis;
 mod commands;
 mod error;
 mod handshake;
+pub mod health;
 mod link;
 mod message;
 mod packet;
 mod rakp;
 mod session;
+pub mod setup;
+pub mod sol;
 mod suite;
 mod timing;
 

@@ -54,7 +54,8 @@ impl Session {
         let timing = self.timing;
         let mut pauses = timing.back_off(timing.brief());
         loop {
-            let reply = self.exchange(command.into(), timing.back_off(timing.give_up)).await?;
+            let reply =
+                self.exchange(command.clone().into(), timing.back_off(timing.give_up)).await?;
             match pauses.next() {
                 Some(pause) if error::means_not_now(reply.code) => sleep(pause).await,
                 _ => return self.interpret::<C>(reply),

@@ -46,6 +46,8 @@ pub mod routes {
     pub const LEAVE: &str = "/agent/v1/leave";
     /// [`super::Report`] gives 204 once it is committed. It can be repeated.
     pub const REPORT: &str = "/agent/v1/report";
+    /// [`super::Survey`] gives 204. It can be repeated.
+    pub const SURVEY: &str = "/agent/v1/survey";
 }
 
 words! {
@@ -119,6 +121,13 @@ pub enum Order {
     Install(Box<Install>),
     /// Leave the live system: the build is done, or was cancelled with nothing written.
     Reboot,
+    /// Look at the machine, write nothing, and send a [`Survey`].
+    Survey,
+    /// Ask for the BMC's settings, and make them: see [`crate::bmc_setup`].
+    SetUpBmc,
+    Wipe(Box<crate::service::WipeOrder>),
+    /// There is nothing left to boot.
+    PowerOff,
     /// Also what an order from a newer server comes to.
     #[serde(other)]
     Wait,
@@ -157,6 +166,14 @@ pub enum Installer {
         /// `amd64-usr` or `arm64-usr`.
         board: String,
     },
+}
+
+/// What a discovered machine is, beyond the facts that it has just uploaded.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Survey {
+    pub identity: Identity,
+    /// What is on each disk that is not blank, or why it cannot be read.
+    pub disks_in_use: Vec<String>,
 }
 
 /// A line for the host's timeline.

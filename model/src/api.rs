@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 use crate::{
     HostName, Name,
     agent::Stage,
+    bmc_setup::AccountStatus,
     hardware::Hardware,
     inventory::{Architecture, BmcUrl, Disk, Effective, Family, Group, Host, Image, Kind, Subnet},
     lifecycle::{Build, HostState},
@@ -80,6 +81,8 @@ fn status_fields(kind: Kind) -> &'static [&'static str] {
             "built_from",
             "image_family",
             "seen_architecture",
+            "bmc_account",
+            "discovered",
         ],
     }
 }
@@ -135,6 +138,9 @@ pub struct HostStatus {
     /// As its firmware or its agent last said.
     #[serde(default)]
     pub seen_architecture: Option<Architecture>,
+    /// The login that `bmc_setup` made.
+    #[serde(default)]
+    pub bmc_account: Option<AccountStatus>,
 }
 
 impl HostStatus {
@@ -160,16 +166,36 @@ impl HostStatus {
 }
 
 impl HostView {
+    /// Whether Lariat can log in to its BMC.
+    pub fn has_bmc_login(&self) -> bool {
+        let is_made = self.status.bmc_account.as_ref().is_some_and(|account| account.proven);
+        let is_declared = self.declared.bmc.as_ref().is_some_and(|bmc| bmc.has_login());
+        self.status.bmc_url.is_some() && (is_made || is_declared)
+    }
+
+    /// Why the host cannot be booted into the live system now, in words that follow its name.
+    pub fn boot_obstacle(&self) -> Option<&'static str> {
+        let lacks_login = self.declared.bmc.is_some() && !self.has_bmc_login();
+        match self.status.state {
+            HostState::Discovered => Some("is not adopted yet: run `lariat host adopt`"),
+            HostState::Building => Some("is already building: wait, or cancel that build"),
+            HostState::Rescuing => Some("is in a rescue: end that with `lariat host cancel`"),
+            HostState::Wiping => Some("is being wiped: wait, or cancel the wipe"),
+            _ if lacks_login && self.status.effective.bmc_setup.is_none() => {
+                Some("has no login for its BMC: add `bmc.username` and `bmc.password` to the host")
+            }
+            HostState::Ready | HostState::Built | HostState::Failed => None,
+        }
+    }
+
     /// Why the host cannot be provisioned now, in words that follow its name.
     pub fn obstacle(&self, erase: bool) -> Option<&'static str> {
         if self.declared.protected {
             Some("is protected: remove `protected` from the host to install it")
-        } else if self.status.state == HostState::Building {
-            Some("is already building: wait, or cancel that build")
+        } else if let Some(why) = self.boot_obstacle() {
+            Some(why)
         } else if self.status.effective.image.is_none() {
             Some("has no image: set `image` on the host or on its group")
-        } else if self.declared.bmc.as_ref().is_some_and(|bmc| !bmc.has_login()) {
-            Some("has no login for its BMC: add `bmc.username` and `bmc.password` to the host")
         } else if self.status.needs_erase && !erase {
             Some("has been installed before: give --erase to overwrite its disk")
         } else {

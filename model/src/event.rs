@@ -11,94 +11,221 @@ use crate::{
     Mac, Name, Size,
     agent::Stage,
     api::{BootDevice, Change, Power, PowerAction},
+    bmc_setup::BmcSetupEvent,
+    console::ConsoleEvent,
+    discovery::DiscoveryEvent,
+    health::HealthEvent,
     inventory::{Architecture, Disk},
-    lifecycle::{Failure, MOST_ATTEMPTS},
+    lifecycle::{Failure, Grant, MOST_ATTEMPTS, Outcome},
+    power::PowerEvent,
+    service::ServiceEvent,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Event {
-    InventoryChanged { change: Change },
-    AddressReleased { address: IpAddr },
+    InventoryChanged {
+        change: Change,
+    },
+    AddressReleased {
+        address: IpAddr,
+    },
     IdentityForgotten,
-    ImagePullRequested { image: Name },
-    ImagePulled { image: Name, version: String },
-    ImagesPruned { versions: Vec<String>, freed: Size },
+    ImagePullRequested {
+        image: Name,
+    },
+    ImagePulled {
+        image: Name,
+        version: String,
+    },
+    ImagesPruned {
+        versions: Vec<String>,
+        freed: Size,
+    },
     SignedIn,
 
-    BuildOpened { image: Name, erase: bool },
-    ImageReady { version: Option<String> },
+    BuildOpened {
+        image: Name,
+        erase: bool,
+    },
+    ImageReady {
+        version: Option<String>,
+    },
     WaitingForPowerButton,
-    InstallScriptServed { mac: Mac, attempt: u32 },
-    DiskScriptServed { mac: Mac },
-    OtherArchitecture { architecture: Architecture },
+    InstallScriptServed {
+        mac: Mac,
+        attempt: u32,
+    },
+    DiskScriptServed {
+        mac: Mac,
+    },
+    OtherArchitecture {
+        architecture: Architecture,
+    },
     IgnitionServed,
-    AgentEnrolled { from: IpAddr },
-    SecondClaimant { from: IpAddr },
-    AgentProgress { note: String },
-    LeaveGranted { disk: Disk },
-    InstallerAdmitted { from: IpAddr },
+    AgentEnrolled {
+        from: IpAddr,
+    },
+    SecondClaimant {
+        from: IpAddr,
+    },
+    AgentProgress {
+        note: String,
+    },
+    LeaveGranted {
+        disk: Disk,
+    },
+    InstallerAdmitted {
+        from: IpAddr,
+    },
     Built,
-    BuildFailed { failure: Failure },
+    BuildFailed {
+        failure: Failure,
+    },
     BuildCancelled,
-    FirstCheckIn { from: IpAddr },
+    GrantOpened {
+        grant: Grant,
+        image: Name,
+    },
+    LiveScriptServed {
+        grant: Grant,
+        mac: Mac,
+        attempt: u32,
+    },
+    GrantEnded {
+        grant: Grant,
+        outcome: Outcome,
+    },
+    FirstCheckIn {
+        from: IpAddr,
+    },
     CertificateRenewed,
-    FactsReceived { stage: Option<Stage> },
+    FactsReceived {
+        stage: Option<Stage>,
+    },
 
-    PowerRequested { action: PowerAction },
-    PowerRead { power: Power },
-    BootDeviceSet { device: BootDevice, uefi: bool, persistent: bool },
-    BmcFailed { error: String },
+    PowerRequested {
+        action: PowerAction,
+    },
+    PowerRead {
+        power: Power,
+    },
+    BootDeviceSet {
+        device: BootDevice,
+        uefi: bool,
+        persistent: bool,
+    },
+    BmcFailed {
+        error: String,
+    },
 
-    DhcpOffered { mac: Mac, address: Ipv4Addr, client: String, file: Option<String> },
-    DhcpProxied { mac: Mac, client: String, file: String },
-    DhcpAcknowledged { mac: Mac, address: Ipv4Addr },
-    DhcpRefused { mac: Mac, reason: String },
-    DhcpDeclined { mac: Mac, address: Ipv4Addr },
-    DhcpUnanswered { mac: Mac, reason: String },
-    UnknownArchitecture { mac: Mac, number: u16 },
-    TftpSent { file: String, size: Size },
-    TftpFailed { file: String, reason: String },
-    HttpRequested { file: String },
+    DhcpOffered {
+        mac: Mac,
+        address: Ipv4Addr,
+        client: String,
+        file: Option<String>,
+    },
+    DhcpProxied {
+        mac: Mac,
+        client: String,
+        file: String,
+    },
+    DhcpAcknowledged {
+        mac: Mac,
+        address: Ipv4Addr,
+    },
+    DhcpRefused {
+        mac: Mac,
+        reason: String,
+    },
+    DhcpDeclined {
+        mac: Mac,
+        address: Ipv4Addr,
+    },
+    DhcpUnanswered {
+        mac: Mac,
+        reason: String,
+    },
+    UnknownArchitecture {
+        mac: Mac,
+        number: u16,
+    },
+    TftpSent {
+        file: String,
+        size: Size,
+    },
+    TftpFailed {
+        file: String,
+        reason: String,
+    },
+    HttpRequested {
+        file: String,
+    },
+
+    // Each of these has a `kind` of its own.
+    #[serde(untagged)]
+    BmcSetup(BmcSetupEvent),
+    #[serde(untagged)]
+    Console(ConsoleEvent),
+    #[serde(untagged)]
+    Discovery(DiscoveryEvent),
+    #[serde(untagged)]
+    Health(HealthEvent),
+    #[serde(untagged)]
+    Power(PowerEvent),
+    #[serde(untagged)]
+    Service(ServiceEvent),
 }
 
 impl Event {
     /// Whether it is the routine traffic of machines, which comes in any amount.
     pub fn is_exchange(&self) -> bool {
-        matches!(
-            self,
+        match self {
             Self::DiskScriptServed { .. }
-                | Self::IgnitionServed
-                | Self::AgentProgress { .. }
-                | Self::CertificateRenewed
-                | Self::FactsReceived { .. }
-                | Self::PowerRead { .. }
-                | Self::BmcFailed { .. }
-                | Self::DhcpOffered { .. }
-                | Self::DhcpProxied { .. }
-                | Self::DhcpAcknowledged { .. }
-                | Self::DhcpRefused { .. }
-                | Self::DhcpDeclined { .. }
-                | Self::DhcpUnanswered { .. }
-                | Self::UnknownArchitecture { .. }
-                | Self::TftpSent { .. }
-                | Self::TftpFailed { .. }
-                | Self::HttpRequested { .. }
-        )
+            | Self::IgnitionServed
+            | Self::AgentProgress { .. }
+            | Self::CertificateRenewed
+            | Self::FactsReceived { .. }
+            | Self::PowerRead { .. }
+            | Self::BmcFailed { .. }
+            | Self::DhcpOffered { .. }
+            | Self::DhcpProxied { .. }
+            | Self::DhcpAcknowledged { .. }
+            | Self::DhcpRefused { .. }
+            | Self::DhcpDeclined { .. }
+            | Self::DhcpUnanswered { .. }
+            | Self::UnknownArchitecture { .. }
+            | Self::TftpSent { .. }
+            | Self::TftpFailed { .. }
+            | Self::HttpRequested { .. } => true,
+            Self::BmcSetup(event) => event.is_exchange(),
+            Self::Console(event) => event.is_exchange(),
+            Self::Discovery(event) => event.is_exchange(),
+            Self::Health(event) => event.is_exchange(),
+            Self::Power(event) => event.is_exchange(),
+            Self::Service(event) => event.is_exchange(),
+            _ => false,
+        }
     }
 
     pub fn is_trouble(&self) -> bool {
-        matches!(
-            self,
+        match self {
             Self::SecondClaimant { .. }
-                | Self::BuildFailed { .. }
-                | Self::BmcFailed { .. }
-                | Self::DhcpRefused { .. }
-                | Self::DhcpDeclined { .. }
-                | Self::DhcpUnanswered { .. }
-                | Self::UnknownArchitecture { .. }
-                | Self::TftpFailed { .. }
-        )
+            | Self::BuildFailed { .. }
+            | Self::BmcFailed { .. }
+            | Self::DhcpRefused { .. }
+            | Self::DhcpDeclined { .. }
+            | Self::DhcpUnanswered { .. }
+            | Self::UnknownArchitecture { .. }
+            | Self::TftpFailed { .. } => true,
+            Self::BmcSetup(event) => event.is_trouble(),
+            Self::Console(event) => event.is_trouble(),
+            Self::Discovery(event) => event.is_trouble(),
+            Self::Health(event) => event.is_trouble(),
+            Self::Power(event) => event.is_trouble(),
+            Self::Service(event) => event.is_trouble(),
+            _ => false,
+        }
     }
 }
 
@@ -153,6 +280,15 @@ impl fmt::Display for Event {
                 write!(f, "Failed while {}: {cause}", failure.step.doing())
             }
             Self::BuildCancelled => write!(f, "Build cancelled"),
+            Self::GrantOpened { grant, image } => {
+                write!(f, "Began a {} with image {image}", grant.noun())
+            }
+            Self::LiveScriptServed { grant, mac, attempt } => write!(
+                f,
+                "Sent {mac} to the live system for the {}, attempt {attempt} of {MOST_ATTEMPTS}",
+                grant.noun()
+            ),
+            Self::GrantEnded { grant, outcome } => write!(f, "The {} is {outcome}", grant.noun()),
             Self::FirstCheckIn { from } => write!(f, "Booted from disk and checked in from {from}"),
             Self::CertificateRenewed => write!(f, "Renewed the agent's certificate"),
             Self::FactsReceived { stage: None } => write!(f, "Received facts"),
@@ -188,6 +324,13 @@ impl fmt::Display for Event {
             Self::TftpSent { file, size } => write!(f, "TFTP sent {file} ({size})"),
             Self::TftpFailed { file, reason } => write!(f, "TFTP could not send {file}: {reason}"),
             Self::HttpRequested { file } => write!(f, "HTTP is sending {file}"),
+
+            Self::BmcSetup(event) => event.fmt(f),
+            Self::Console(event) => event.fmt(f),
+            Self::Discovery(event) => event.fmt(f),
+            Self::Health(event) => event.fmt(f),
+            Self::Power(event) => event.fmt(f),
+            Self::Service(event) => event.fmt(f),
         }
     }
 }

@@ -5,14 +5,20 @@
 
 pub mod agent;
 pub mod api;
+pub mod bmc_setup;
+pub mod console;
+pub mod discovery;
 pub mod doctor;
 pub mod event;
 pub mod hardware;
+pub mod health;
 pub mod identity;
 pub mod inventory;
 pub mod lease;
 pub mod lifecycle;
+pub mod power;
 pub mod query;
+pub mod service;
 pub mod text;
 
 mod digest;

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use crate::{
     Error, Result,
     blobs::Blobs,
-    bmc, directory,
+    bmc, console, directory,
     executable::Executables,
     pki::Ca,
     site::Site,
@@ -31,6 +31,7 @@ pub struct Parts {
     pub(crate) vault: Vault,
     pub(crate) ca: Arc<Ca>,
     pub(crate) bmcs: bmc::Queues,
+    pub(crate) consoles: console::Hub,
     pub(crate) executables: Executables,
     pub(crate) directory: directory::Cache,
     pub(crate) exchanges: timeline::RateLimit,
@@ -58,6 +59,7 @@ impl App {
             vault,
             ca: Arc::new(ca),
             bmcs: Default::default(),
+            consoles: Default::default(),
             executables: Default::default(),
             directory: Default::default(),
             exchanges: Default::default(),
@@ -65,6 +67,12 @@ impl App {
             #[cfg(test)]
             skipped_seconds: Default::default(),
         }))
+    }
+
+    /// For whoever has just committed a new build.
+    pub(crate) fn announce_work(&self) {
+        self.directory.doubt();
+        self.work_waiting.notify_one();
     }
 
     /// To the millisecond, as it is stored.

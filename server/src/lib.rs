@@ -21,7 +21,14 @@ mod tftp;
 mod unattended;
 
 // Operations.
+pub mod discovery;
+pub mod service;
+
 pub mod provision;
+
+pub mod bmc_setup;
+pub mod console;
+pub mod health;
 
 pub mod power;
 

@@ -13,8 +13,8 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::task::JoinSet;
 
 use crate::{
-    App, blobs::Blobs, data_dir::DataDir, dhcp, dns, http, pki, sockets::Sockets, store,
-    store::Store, tftp, vault, worker,
+    App, blobs::Blobs, bmc_setup, console, data_dir::DataDir, dhcp, dns, http, pki, power,
+    sockets::Sockets, store, store::Store, tftp, vault, worker,
 };
 
 #[derive(Debug, Clone)]
@@ -80,6 +80,9 @@ impl Server {
         tasks.spawn(http::serve(sockets.http, None, plain).map(Ok));
         tasks.spawn(http::serve(sockets.https, Some(Arc::new(tls).into()), secure).map(Ok));
         tasks.spawn(worker::run(app.clone()).map(Ok));
+        tasks.spawn(power::watch::run(app.clone()).map(Ok));
+        tasks.spawn(console::run(app.clone()).map(Ok));
+        tasks.spawn(bmc_setup::run(app.clone()).map(Ok));
         if !sockets.boot.dhcp.is_empty() {
             tasks.spawn(dhcp::serve(app.clone(), leases, sockets.boot.dhcp));
         }

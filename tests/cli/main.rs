@@ -2,8 +2,12 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod console;
+mod health;
 mod hosts;
 mod inventory_files;
+mod power;
+mod service;
 mod serving;
 
 use std::{

@@ -107,13 +107,19 @@ impl Machine {
         let disks = spec.disks.iter().map(|disk| Disk::create(disk, &folder, needs.disk_mib));
         let disks = disks.collect::<Result<Vec<_>>>()?;
 
+        let [kcs_port, serial_port] =
+            [9_000, 9_300].map(|base| (base + u16::from(number)).to_string());
         let config = include_str!("../machine/lan.conf")
             .replace("@ADDRESS@", &bmc_address.to_string())
             .replace("@GUID@", &uuid.replace('-', ""))
+            .replace("@KCS_PORT@", &kcs_port)
+            .replace("@SERIAL_PORT@", &serial_port)
             .replace("@USERNAME@", BMC_USERNAME)
             .replace("@PASSWORD@", BMC_PASSWORD);
         fs::write(folder.join("lan.conf"), config)?;
-        symlink(checkout("tests/machine/chassis"), folder.join("chassis"))?;
+        for script in ["chassis", "lan-settings"] {
+            symlink(checkout("tests/machine").join(script), folder.join(script))?;
+        }
 
         let mut ipmi_sim = namespace.command("ipmi_sim");
         ipmi_sim
@@ -127,6 +133,8 @@ impl Machine {
             .env("EMULATED_CPU", needs.emulated_cpu)
             .env("MEMORY_MIB", needs.memory_mib.to_string())
             .env("DMI_SERIAL", format!("LAB{number:05}"))
+            .env("KCS_PORT", kcs_port)
+            .env("SERIAL_PORT", serial_port)
             .env("DMI_UUID", uuid)
             .env("NETWORK_BOOT", if spec.http_boot { "http" } else { "pxe" })
             .env("NIC_MACS", macs.join(" "))

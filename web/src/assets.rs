@@ -16,6 +16,9 @@ const STYLE: &str = concat!(
     include_str!("../assets/base.css"),
     include_str!("../assets/components.css"),
     include_str!("../assets/pages.css"),
+    include_str!("../assets/console.css"),
+    include_str!("../assets/health.css"),
+    include_str!("../assets/service.css"),
 );
 
 /// Name, media type and content.

@@ -11,13 +11,19 @@ use lariat_model::{Mac, agent::Stage, identity::Identity, inventory::Firmware};
 use serde_json::{Map, Value};
 
 use self::nics::Nic;
-use crate::disks;
+use crate::{bmc, disks};
 
 pub(crate) async fn facts(stage: Stage) -> Map<String, Value> {
     let root = Path::new("/");
     let drives = disks::list().await.inspect_err(|error| tracing::debug!("{error:#}"));
-    facts::gather(root, stage, &nics::find(root).await, &drives.unwrap_or_default())
+    let mut facts =
+        facts::gather(root, stage, &nics::find(root).await, &drives.unwrap_or_default());
+    facts.extend(bmc::facts().await);
+    facts
 }
+
+/// Waits for the switches to say who they are. [`facts`] then has what they said.
+pub(crate) async fn listen_for_neighbours() {}
 
 pub(crate) async fn identity(declared: &[Mac]) -> Identity {
     let root = Path::new("/");

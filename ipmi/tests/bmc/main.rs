@@ -3,6 +3,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod firmware;
+mod health;
 mod lossy_network;
+mod setup;
 mod simulator;
+mod sol;
 mod support;

@@ -46,6 +46,17 @@ pub(super) fn discreetly<'de, D: Deserializer<'de>>(
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BmcUrl(pub SocketAddr);
 
+impl BmcUrl {
+    pub fn ip(&self) -> IpAddr {
+        self.0.ip()
+    }
+
+    /// Where the BMC speaks IPMI.
+    pub fn ipmi(&self) -> SocketAddr {
+        self.0
+    }
+}
+
 impl From<IpAddr> for BmcUrl {
     fn from(address: IpAddr) -> Self {
         Self(SocketAddr::new(address.to_canonical(), 623))

@@ -8,7 +8,7 @@ use super::{
     Architecture, Bmc, Console, DiskSelector, Firmware, KernelArg, LocalBoot, Network, Purpose,
     SshKey, Subnet, bmc, is_default, unsupported,
 };
-use crate::{Mac, Name};
+use crate::{Mac, Name, bmc_setup::BmcSetup};
 
 pub type Params = BTreeMap<String, serde_json::Value>;
 
@@ -45,6 +45,8 @@ macro_rules! with_group_keys {
             pub disk: Option<DiskSelector>,
             #[serde(default, skip_serializing_if = "is_default")]
             pub auto_updates: Option<bool>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub bmc_setup: Option<BmcSetup>,
             #[serde(default, skip_serializing, deserialize_with = "unsupported::roles")]
             pub roles: (),
             #[serde(default, skip_serializing, deserialize_with = "unsupported::wipe")]
@@ -90,6 +92,9 @@ pub struct Effective {
     pub local_boot: Option<LocalBoot>,
     pub disk: Option<DiskSelector>,
     pub auto_updates: bool,
+    /// None where it is off.
+    #[serde(default)]
+    pub bmc_setup: Option<BmcSetup>,
 }
 
 impl Effective {
@@ -128,6 +133,7 @@ macro_rules! inherit {
             local_boot: $own.local_boot.or($group.local_boot),
             disk: own_or(&$own.disk, &$group.disk),
             auto_updates: $own.auto_updates.or($group.auto_updates).unwrap_or(false),
+            bmc_setup: own_or(&$own.bmc_setup, &$group.bmc_setup).filter(BmcSetup::is_on),
         }
     };
 }

@@ -37,6 +37,9 @@ pub struct Subnet {
     /// Domains in which to look short names up, after the inventory's own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub search: Vec<Domain>,
+    /// The tag that `bmc_setup` gives the BMCs of an IPMI subnet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub vlan: Option<u16>,
     #[serde(default, skip_serializing, deserialize_with = "unsupported::discovery")]
     pub discovery: (),
 }

@@ -1,4 +1,5 @@
-//! A build: one grant to install one host, as a function of what happens and of the time.
+//! A build: one grant to boot the live system on one machine, as a function of what happens and of
+//! the time.
 
 mod step;
 
@@ -12,11 +13,64 @@ use crate::{text, words};
 pub const MOST_ATTEMPTS: u32 = 3;
 
 words! {
-    HostState { Ready = "ready", Building = "building", Built = "built", Failed = "failed" }
+    HostState {
+        /// Seen on the network, and not adopted.
+        Discovered = "discovered",
+        Ready = "ready",
+        Building = "building",
+        Built = "built",
+        Failed = "failed",
+        Rescuing = "rescuing",
+        Wiping = "wiping",
+    }
 }
 
 words! {
-    Outcome { Built = "built", Failed = "failed", Cancelled = "cancelled" }
+    /// What the live system is booted for. Only `install` and `wipe` may write to a disk.
+    #[derive(Default)]
+    Grant {
+        #[default]
+        Install = "install",
+        Discover = "discover",
+        Rescue = "rescue",
+        Wipe = "wipe",
+    }
+}
+
+impl Grant {
+    /// What people call a build with this grant.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Install => "build",
+            Self::Discover => "discovery",
+            Self::Rescue => "rescue",
+            Self::Wipe => "wipe",
+        }
+    }
+
+    /// How an operator tries it again.
+    pub fn again(self) -> &'static str {
+        match self {
+            Self::Install => "provision again",
+            Self::Discover => "delete it to have it discovered again",
+            Self::Rescue => "rescue it again",
+            Self::Wipe => "wipe it again",
+        }
+    }
+
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Install | Self::Wipe)
+    }
+}
+
+words! {
+    Outcome {
+        Built = "built",
+        Failed = "failed",
+        Cancelled = "cancelled",
+        /// How a grant other than `install` ends well.
+        Done = "done",
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +84,8 @@ pub struct Failure {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Build {
+    #[serde(default)]
+    pub grant: Grant,
     pub step: Step,
     /// None while the build is open.
     pub outcome: Option<Outcome>,
@@ -43,7 +99,7 @@ pub struct Build {
     /// The attempt that last had leave to write.
     pub writer: Option<u32>,
     pub has_bmc: bool,
-    /// Where a cancellation that wrote nothing leaves the host.
+    /// Where a cancellation that wrote nothing leaves the host, and so does a grant that is `done`.
     pub state_before: HostState,
     pub opened_at: Timestamp,
     pub closed_at: Option<Timestamp>,
@@ -66,6 +122,12 @@ pub enum Input {
     AskedLeave(u32),
     Installed(u32),
     CheckedInFromDisk(u32),
+    /// A discovered machine has said what it is.
+    Surveyed(u32),
+    AskedLeaveToWipe(u32),
+    Wiped(u32),
+    /// The machine is no longer in the live system where it was waiting, or need not be.
+    Left,
     /// The server, or with a number an agent, cannot go on.
     Failed {
         attempt: Option<u32>,
@@ -90,11 +152,14 @@ pub enum Refusal {
     WrongStep(Step),
     #[error("the build runs a custom installer, and no agent")]
     Agentless,
+    #[error("the machine was booted for a {}, which does not allow that", .0.noun())]
+    OtherGrant(Grant),
 }
 
 impl Build {
     pub fn open(state_before: HostState, has_bmc: bool, now: Timestamp) -> Self {
         let opened = Self {
+            grant: Grant::Install,
             step: Step::Image,
             outcome: None,
             failure: None,
@@ -112,6 +177,29 @@ impl Build {
         opened.go_to(Step::Image, now)
     }
 
+    /// The install that a waiting live system goes on with, in the boot that it is in.
+    pub fn turn_to_install(&self, now: Timestamp) -> Result<Self, Refusal> {
+        self.only_for(Grant::Discover)?;
+        self.in_time(now)?;
+        if self.step != Step::Waiting {
+            return Err(Refusal::WrongStep(self.step));
+        }
+        let install = Self::open(self.state_before, false, now);
+        Ok(Self { attempts: self.attempts, ..install }.go_to(Step::Checks, now))
+    }
+
+    /// The steps that it goes through if all is well.
+    pub fn steps(&self) -> impl Iterator<Item = Step> {
+        Step::ALL.iter().copied().filter(|step| match (step, self.grant) {
+            (Step::Image | Step::Boot | Step::Live, _) => true,
+            (Step::PowerOff | Step::PowerOn, _) => self.has_bmc,
+            (Step::Checks, grant) => !self.agentless && grant != Grant::Rescue,
+            (Step::Install, grant) => grant == Grant::Install,
+            (Step::Wipe, grant) => grant == Grant::Wipe,
+            (Step::Waiting, grant) => !grant.writes(),
+        })
+    }
+
     pub fn is_open(&self) -> bool {
         self.outcome.is_none()
     }
@@ -123,11 +211,15 @@ impl Build {
     }
 
     pub fn host_state(&self) -> HostState {
-        match self.outcome {
-            None => HostState::Building,
-            Some(Outcome::Built) => HostState::Built,
-            Some(Outcome::Cancelled) if self.writer.is_none() => self.state_before,
-            Some(Outcome::Cancelled | Outcome::Failed) => HostState::Failed,
+        match (self.outcome, self.grant) {
+            (None, Grant::Install) => HostState::Building,
+            (None, Grant::Rescue) => HostState::Rescuing,
+            (None, Grant::Wipe) => HostState::Wiping,
+            (None, Grant::Discover) | (Some(Outcome::Done), _) => self.state_before,
+            (Some(Outcome::Built), _) => HostState::Built,
+            (Some(Outcome::Failed), Grant::Install) => HostState::Failed,
+            (Some(_), _) if self.writer.is_none() => self.state_before,
+            (Some(_), _) => HostState::Failed,
         }
     }
 
@@ -136,6 +228,9 @@ impl Build {
         match self.step {
             _ if self.writer.is_some() && self.agentless => {
                 "its installer cannot be stopped from here and may still be writing, so power it off or provision it again"
+            }
+            _ if self.writer.is_some() && self.grant == Grant::Wipe => {
+                "the wipe may still be running and will not be checked, so wipe it again"
             }
             _ if self.writer.is_some() => "its disk is partly written, so provision it again",
             Step::Image => "nothing was written, and its power was not touched",
@@ -146,7 +241,10 @@ impl Build {
                 "its installer will be refused its answer file; power-cycle it to leave the installer"
             }
             Step::Live => "nothing was written; power-cycle it to leave the live system",
-            Step::Checks | Step::Install => "nothing was written, and it will restart by itself",
+            Step::Waiting if self.grant == Grant::Rescue => "it will restart by itself",
+            Step::Checks | Step::Install | Step::Wipe | Step::Waiting => {
+                "nothing was written, and it will restart by itself"
+            }
         }
     }
 
@@ -163,9 +261,17 @@ impl Build {
             }
             Input::PoweredOff => at(&[Step::PowerOff]).map(|()| self.go_to(Step::PowerOn, now)),
             Input::PoweredOn => at(&[Step::PowerOn]).map(|()| self.go_to(Step::Boot, now)),
+            Input::NetworkBoot if self.step == Step::Waiting => self.advance(&Input::Left, now),
             Input::NetworkBoot => {
                 // Not before the power is dealt with: that would cut an install short.
-                at(&[Step::PowerOn, Step::Boot, Step::Live, Step::Checks, Step::Install])?;
+                at(&[
+                    Step::PowerOn,
+                    Step::Boot,
+                    Step::Live,
+                    Step::Checks,
+                    Step::Install,
+                    Step::Wipe,
+                ])?;
                 Ok(self.boot(now))
             }
             Input::Enrolled(_) | Input::CheckedInFromDisk(_) if self.agentless => {
@@ -173,19 +279,46 @@ impl Build {
             }
             Input::Enrolled(attempt) => {
                 self.grants(attempt, now)?;
-                Ok(if self.step == Step::Live {
-                    self.go_to(Step::Checks, now)
+                Ok(match (self.step, self.grant) {
+                    (Step::Live, Grant::Rescue) => self.go_to(Step::Waiting, now),
+                    (Step::Live, _) => self.go_to(Step::Checks, now),
+                    _ => self.clone(),
+                })
+            }
+            Input::Surveyed(attempt) => {
+                self.only_for(Grant::Discover)?;
+                self.grants(attempt, now)?;
+                at(&[Step::Checks, Step::Waiting])?;
+                Ok(if self.step == Step::Checks {
+                    self.go_to(Step::Waiting, now)
                 } else {
                     self.clone()
                 })
             }
+            Input::Left => {
+                self.still_open()?;
+                match (self.grant, self.step) {
+                    (Grant::Discover, _) | (Grant::Rescue, Step::Waiting) => {
+                        Ok(self.close(Outcome::Done, now))
+                    }
+                    (_, step) => Err(Refusal::WrongStep(step)),
+                }
+            }
+            Input::AskedLeaveToWipe(attempt) => {
+                self.only_for(Grant::Wipe)?;
+                self.grants(attempt, now)?;
+                at(&[Step::Checks, Step::Wipe])?;
+                Ok(self.give_leave(Step::Wipe, attempt, now))
+            }
+            Input::Wiped(attempt) => {
+                self.only_for(Grant::Wipe)?;
+                self.written(Step::Wipe, Outcome::Done, attempt, now)
+            }
             Input::AskedLeave(attempt) => {
+                self.only_for(Grant::Install)?;
                 self.grants(attempt, now)?;
                 at(&[if self.agentless { Step::Live } else { Step::Checks }, Step::Install])?;
-                Ok(match self.step {
-                    Step::Install => self.clone(),
-                    _ => Self { writer: Some(attempt), ..self.go_to(Step::Install, now) },
-                })
+                Ok(self.give_leave(Step::Install, attempt, now))
             }
             Input::Installed(attempt) => self.installed(attempt, now),
             Input::CheckedInFromDisk(attempt) => {
@@ -201,13 +334,21 @@ impl Build {
             }
             Input::Cancelled => {
                 self.still_open()?;
-                let cause = "the build was cancelled after it had begun to write the disk";
+                let (cause, remedy) = match self.grant {
+                    Grant::Wipe => ("the wipe was cancelled after it had begun", "wipe it again"),
+                    _ => (
+                        "the build was cancelled after it had begun to write the disk",
+                        "provision again",
+                    ),
+                };
                 Ok(match self.writer {
-                    Some(_) => self.fail(Outcome::Cancelled, cause, "provision again", None, now),
+                    Some(_) => self.fail(Outcome::Cancelled, cause, remedy, None, now),
                     None => self.close(Outcome::Cancelled, now),
                 })
             }
-            Input::Tick if self.in_time(now) == Err(Refusal::Overdue) => {
+            Input::Tick if self.in_time(now) != Err(Refusal::Overdue) => Ok(self.clone()),
+            Input::Tick if self.step == Step::Waiting => Ok(self.close(Outcome::Done, now)),
+            Input::Tick => {
                 let (missing, remedy) = self.step.overdue(self);
                 let cause = format!("{missing} in {}", text::span(self.step.patience(self)));
                 Ok(Self {
@@ -215,7 +356,18 @@ impl Build {
                     ..self.fail(Outcome::Failed, &cause, remedy, None, now)
                 })
             }
-            Input::Tick => Ok(self.clone()),
+        }
+    }
+
+    fn only_for(&self, grant: Grant) -> Result<(), Refusal> {
+        if self.grant == grant { Ok(()) } else { Err(Refusal::OtherGrant(self.grant)) }
+    }
+
+    fn give_leave(&self, step: Step, attempt: u32, now: Timestamp) -> Self {
+        if self.step == step {
+            self.clone()
+        } else {
+            Self { writer: Some(attempt), ..self.go_to(step, now) }
         }
     }
 
@@ -232,23 +384,33 @@ impl Build {
         if self.attempts < MOST_ATTEMPTS {
             return Self { attempts: self.attempts + 1, ..self.go_to(Step::Live, now) };
         }
+        let system = if self.grant == Grant::Install { "installer" } else { "live system" };
         let cause =
-            format!("the machine booted the installer {MOST_ATTEMPTS} times without finishing");
-        let remedy = "look at its console to see why it restarts, then provision again";
-        self.fail(Outcome::Failed, &cause, remedy, None, now)
+            format!("the machine booted the {system} {MOST_ATTEMPTS} times without finishing");
+        let remedy =
+            format!("look at its console to see why it restarts, then {}", self.grant.again());
+        self.fail(Outcome::Failed, &cause, &remedy, None, now)
+    }
+
+    fn installed(&self, attempt: u32, now: Timestamp) -> Result<Self, Refusal> {
+        self.only_for(Grant::Install)?;
+        self.written(Step::Install, Outcome::Built, attempt, now)
     }
 
     /// The writer's word counts even after a later boot or the deadline, which may have passed
     /// while the server was down: the disk is written.
-    fn installed(&self, attempt: u32, now: Timestamp) -> Result<Self, Refusal> {
+    fn written(
+        &self,
+        step: Step,
+        success: Outcome,
+        attempt: u32,
+        now: Timestamp,
+    ) -> Result<Self, Refusal> {
         match (self.outcome.filter(|_| !self.timed_out), self.writer == Some(attempt)) {
-            (None, true) => Ok(Self {
-                step: Step::Install,
-                failure: None,
-                timed_out: false,
-                ..self.close(Outcome::Built, now)
-            }),
-            (Some(Outcome::Built), true) => Ok(self.clone()),
+            (None, true) => {
+                Ok(Self { step, failure: None, timed_out: false, ..self.close(success, now) })
+            }
+            (Some(outcome), true) if outcome == success => Ok(self.clone()),
             (Some(outcome), _) => Err(Refusal::Closed(outcome)),
             (None, false) if attempt == self.attempts => Err(Refusal::WrongStep(self.step)),
             (None, false) => Err(Refusal::Superseded),

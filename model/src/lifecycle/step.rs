@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::Build;
+use super::{Build, Grant};
 use crate::words;
 
 words! {
@@ -16,6 +16,9 @@ words! {
         Live = "live",
         Checks = "checks",
         Install = "install",
+        Wipe = "wipe",
+        /// For adoption, or for someone to finish a rescue.
+        Waiting = "waiting",
     }
 }
 
@@ -29,11 +32,14 @@ impl Step {
             Self::Live => "starting the live system",
             Self::Checks => "checking the machine and its disks",
             Self::Install => "writing the disk",
+            Self::Wipe => "wiping the disks",
+            Self::Waiting => "waiting in the live system",
         }
     }
 
     /// A server with much memory takes ten minutes to reach PXE; a person takes longer.
     pub(super) fn patience(self, build: &Build) -> SignedDuration {
+        const DAY: i64 = 24 * 60;
         SignedDuration::from_mins(match self {
             Self::Image => 120,
             Self::PowerOff | Self::PowerOn => 5,
@@ -44,6 +50,10 @@ impl Step {
             // It fetches and unpacks packages one by one.
             Self::Install if build.agentless => 180,
             Self::Install => 60,
+            // To write 30 TB at 150 MB/s takes over two days, and to read it back as long.
+            Self::Wipe => 7 * DAY,
+            Self::Waiting if build.grant == Grant::Rescue => 7 * DAY,
+            Self::Waiting => 30 * DAY,
         })
     }
 
@@ -71,10 +81,10 @@ impl Step {
             Self::Live => (
                 "the live system's agent did not call",
                 "look at the machine's console; it needs 2 GiB of memory (Flatcar 3), Secure Boot off, \
-                 and a way to both of the server's web ports; if a download was cut off, provision \
+                 and a way to both of the server's web ports; if a download was cut off, try \
                  again",
             ),
-            Self::Checks | Self::Install => (
+            Self::Checks | Self::Install | Self::Wipe | Self::Waiting => (
                 "the agent did not report",
                 "log in to the live system as `core` and run `journalctl -u lariat-agent`",
             ),

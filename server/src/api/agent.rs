@@ -28,6 +28,9 @@ pub(crate) fn routes() -> Router<App> {
         .route(routes::PROGRESS, post(progress))
         .route(routes::LEAVE, post(leave))
         .route(routes::REPORT, post(report))
+        .merge(super::bmc_setup::agent_routes())
+        .merge(super::discovery::agent_routes())
+        .merge(super::service::agent_routes())
 }
 
 impl FromRequestParts<App> for Caller {

@@ -1,11 +1,17 @@
 //! `/v1`, the API that the command line and scripts use.
 
 pub(crate) mod agent;
+mod bmc_setup;
+mod console;
 mod dhcp;
+mod discovery;
+mod health;
 mod hosts;
 mod images;
 mod inventory;
 mod paging;
+mod power;
+mod service;
 
 use axum::{
     Json, Router,
@@ -25,6 +31,12 @@ pub(crate) fn routes() -> Router<App> {
     let v1 = Router::new()
         .merge(inventory::routes())
         .merge(hosts::routes())
+        .merge(bmc_setup::routes())
+        .merge(console::routes())
+        .merge(discovery::routes())
+        .merge(health::routes())
+        .merge(power::routes())
+        .merge(service::routes())
         .merge(dhcp::routes())
         .merge(images::routes())
         .route("/sign-in-links", post(sign_in_link))

@@ -70,7 +70,7 @@ pub(super) fn assign(
     );
     for (Draft { new, .. }, subnets) in drafts.iter_mut().zip(&subnets) {
         allocate(&mut allocator, new, subnets, problems);
-        settle_bmc(new, subnets, problems);
+        settle_bmc(catalog, new, subnets, problems);
     }
     moves
 }
@@ -155,7 +155,7 @@ fn pooled_bmc<'a>(catalog: &'a Catalog, host: &Declared) -> Option<(IpAddr, &'a 
 
 /// The address in `bmc.url`.
 fn given_bmc(host: &Declared) -> Option<IpAddr> {
-    Some(host.spec.bmc.as_ref()?.url?.0.ip())
+    Some(host.spec.bmc.as_ref()?.url?.ip())
 }
 
 fn subnets_of<'a>(catalog: &'a Catalog, host: &Declared) -> Subnets<'a> {
@@ -288,12 +288,18 @@ fn allocate(
     }
 }
 
-fn settle_bmc(host: &mut Declared, subnets: &Subnets<'_>, problems: &mut Problems) {
+fn settle_bmc(
+    catalog: &Catalog,
+    host: &mut Declared,
+    subnets: &Subnets<'_>,
+    problems: &mut Problems,
+) {
     let ipmi = subnets.iter().find(|(_, subnet)| subnet.purpose == Purpose::Ipmi);
     let allocated =
         ipmi.and_then(|(name, _)| host.addresses.get(name)).map(|&address| BmcUrl::from(address));
-    host.bmc_url = host.spec.bmc.as_ref().and_then(|bmc| bmc.url.or(allocated));
-    if host.spec.bmc.is_some() && host.bmc_url.is_none() && ipmi.is_none() {
+    let has_bmc = host.spec.bmc.is_some() || catalog.effective(&host.spec).bmc_setup.is_some();
+    host.bmc_url = host.spec.bmc.as_ref().and_then(|bmc| bmc.url).or(allocated).filter(|_| has_bmc);
+    if has_bmc && host.bmc_url.is_none() && ipmi.is_none() {
         problems.invalid(
             Kind::Host,
             &host.name,

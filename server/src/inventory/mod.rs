@@ -159,8 +159,9 @@ pub async fn release_address(app: &App, operator: &Operator, address: IpAddr) ->
 pub(crate) async fn forget_hardware(app: &App, operator: &Operator, name: &HostName) -> Result<()> {
     let mut tx = app.store.write().await?;
     let host = lock_host_named(&mut tx, name).await?;
-    if host.open_build().is_some() {
-        return Err(Error::Conflict(format!("{name} is building: cancel the build first")));
+    if let Some(build) = host.busy_with() {
+        let (state, noun) = (host.state(), build.progress.grant.noun());
+        return Err(Error::Conflict(format!("{name} is {state}: cancel the {noun} first")));
     }
     tx.set_record(host.id, &Record::default()).await?;
     tx.forget_architecture(host.id).await?;

@@ -121,7 +121,7 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
             "it has been silent for {}: check that it is on, and `systemctl status lariat-agent` there",
             text::span(silence)
         )),
-        _ => None,
+        _ => host.bmc_account.as_ref().and_then(|account| account.warning()),
     };
 
     let declared = host.declared;
@@ -151,6 +151,7 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
         built_from: host.built_from,
         image_family,
         seen_architecture: host.architecture,
+        bmc_account: host.bmc_account.map(|account| account.status()),
     };
     View { name: declared.name, declared: declared.spec, status }
 }

@@ -1,21 +1,22 @@
 //! What an agent asks and reports, from the live system and from the installed one.
 
+use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     agent::{CheckIn, Facts, Install, Leave, Order, Orders, Progress, Report, Stage},
     event::Event,
     identity::{self, Identity},
     inventory::Firmware,
-    lifecycle::{Input, Outcome, Refusal},
+    lifecycle::{Grant, HostState, Input, Outcome, Refusal, Step},
     text,
 };
 
 use super::{
     LOG_LINES, advance,
     credentials::{Agent, Caller, Intent, identify},
-    failure, protected,
+    failure, objection, wipe,
 };
 use crate::{
-    App, Error, Result,
+    App, Error, Result, bmc_setup,
     config::Renderer,
     facts,
     store::{BuildRow, FactSource, HostRow, Record, Tx, Write},
@@ -23,6 +24,8 @@ use crate::{
 };
 
 const LIVE_INTERVAL_SECONDS: u64 = 5;
+/// Longer than a BMC takes to be set up, during which the agent asks for nothing.
+const LISTENING_FOR: SignedDuration = SignedDuration::from_mins(3);
 const PRODUCTION_INTERVAL_SECONDS: u64 = 60;
 
 pub(crate) async fn check_in(
@@ -52,6 +55,9 @@ pub(crate) async fn check_in(
     if stage == Stage::Production && agent.build().is_some_and(is_first) {
         record_first_check_in(app, caller).await?;
     }
+    if stage == Stage::Production && agent.host.open_build().is_some_and(is_waiting) {
+        end_wait(app, caller).await?;
+    }
     // Its build may have been cancelled or failed, but the machine runs.
     if stage == Stage::Production && !agent.host.ever_installed {
         let mut tx = app.store.write().await?;
@@ -67,12 +73,28 @@ pub(crate) async fn check_in(
     })
 }
 
+fn is_waiting(build: &BuildRow) -> bool {
+    build.progress.step == Step::Waiting
+}
+
+/// A machine that runs from its disk has left its rescue.
+async fn end_wait(app: &App, caller: Caller) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let host = identify(app, &mut tx, caller, Intent::Write).await?.host;
+    if let Some(mut build) = host.open_build().filter(|build| is_waiting(build)).cloned() {
+        advance(app, &mut tx, Actor::Agent, &host, &mut build, &Input::Left).await?;
+    }
+    Ok(tx.commit().await?)
+}
+
 /// It also closes a build whose report never came.
 async fn record_first_check_in(app: &App, caller: Caller) -> Result<()> {
     let mut tx = app.store.write().await?;
     let agent = identify(app, &mut tx, caller, Intent::Write).await?;
     let input = Input::CheckedInFromDisk(agent.credential.attempt);
-    if advance(app, &mut tx, Actor::Agent, &agent.host, &mut build_of(&agent)?, &input).await? {
+    if advance(app, &mut tx, Actor::Agent, &agent.host, &mut agent.latest_build()?.clone(), &input)
+        .await?
+    {
         let event = Event::FirstCheckIn { from: caller.address };
         timeline::record(app, &mut tx, Actor::Agent, agent.host.id, event).await?;
     }
@@ -80,12 +102,39 @@ async fn record_first_check_in(app: &App, caller: Caller) -> Result<()> {
 }
 
 async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Order> {
-    let (Agent { host, credential }, Some(build)) = (agent, agent.build()) else {
-        return Ok(Order::Wait);
+    let Agent { host, credential } = agent;
+    let Some(build) = agent.build() else {
+        let awaits_a_boot =
+            |build: &BuildRow| build.terms.restarts_live && build.progress.step == Step::Boot;
+        let must_boot = !credential.on_disk && host.open_build().is_some_and(awaits_a_boot);
+        return Ok(if must_boot { Order::Reboot } else { Order::Wait });
     };
-    Ok(match build.progress.grants(credential.attempt, app.now()) {
-        Ok(()) => {
-            let catalog = tx.catalog().await?;
+    let progress = &build.progress;
+    if let Err(refusal) = progress.grants(credential.attempt, app.now()) {
+        return Ok(match (refusal, progress.grant) {
+            (Refusal::Closed(Outcome::Built), _) if credential.on_disk => Order::Reboot,
+            (Refusal::Closed(Outcome::Cancelled), _) if progress.writer.is_none() => Order::Reboot,
+            (Refusal::Closed(Outcome::Done), Grant::Wipe) => match host.state() {
+                HostState::Built => Order::Reboot,
+                _ => Order::PowerOff,
+            },
+            // After a failure the live system stays up, for someone to log in to.
+            _ => Order::Wait,
+        });
+    }
+    let catalog = tx.catalog().await?;
+    Ok(match progress.grant {
+        Grant::Rescue => Order::Wait,
+        Grant::Wipe => Order::Wipe(Box::new(wipe::order(host, build))),
+        Grant::Discover if progress.step == Step::Checks => Order::Survey,
+        Grant::Discover | Grant::Install
+            if progress.step != Step::Install
+                && bmc_setup::is_due(app, &catalog, host, credential) =>
+        {
+            Order::SetUpBmc
+        }
+        Grant::Discover => Order::Wait,
+        Grant::Install => {
             let effective = catalog.effective(&host.declared.spec);
             let renderer = Renderer::new(app, &catalog, host, Some(credential.mac));
             Order::Install(Box::new(Install {
@@ -100,25 +149,26 @@ async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Order> {
                 installer: renderer.installer(),
             }))
         }
-        Err(Refusal::Closed(Outcome::Built)) if credential.on_disk => Order::Reboot,
-        Err(Refusal::Closed(Outcome::Cancelled)) if build.progress.writer.is_none() => {
-            Order::Reboot
-        }
-        // After a failure the live system stays up, for someone to log in to.
-        Err(_) => Order::Wait,
     })
 }
 
-fn expected_identity(host: &HostRow) -> Identity {
+/// Whether a live system's agent has been asking for orders, and so will hear the next.
+pub(crate) fn is_listening(host: &HostRow, now: Timestamp) -> bool {
+    host.stage == Some(Stage::Bootstrap)
+        && host.last_seen.is_some_and(|seen| now.duration_since(seen) < LISTENING_FOR)
+}
+
+pub(crate) fn expected_identity(host: &HostRow) -> Identity {
     let Record { serial, uuid, .. } = host.record.clone();
     Identity { macs: host.declared.spec.macs.clone(), serial, uuid }
 }
 
-fn build_of(agent: &Agent) -> Result<BuildRow> {
-    agent
-        .build()
-        .cloned()
-        .ok_or_else(|| Error::Conflict("the host has had another build since".into()))
+/// Why the machine that is asking may not have leave to write, if it may not.
+pub(super) fn objection_to(host: &HostRow, build: &BuildRow, machine: &Identity) -> Option<Input> {
+    objection(host, build).or_else(|| {
+        let mismatch = expected_identity(host).admits(machine).err()?;
+        Some(failure(text::line(&mismatch.to_string(), 1_000), mismatch.remedy()))
+    })
 }
 
 /// The last check before a disk is written. From here on the old system is dead.
@@ -129,15 +179,10 @@ pub(crate) async fn leave(
 ) -> Result<()> {
     let mut tx = app.store.write().await?;
     let agent = identify(app, &mut tx, caller, Intent::Write).await?;
-    let (Agent { host, credential }, mut build) = (&agent, build_of(&agent)?);
+    let (Agent { host, credential }, mut build) = (&agent, agent.latest_build()?.clone());
     build.progress.grants(credential.attempt, app.now())?;
 
-    let objection = match expected_identity(host).admits(&identity) {
-        _ if host.declared.spec.protected => Some(protected()),
-        Err(mismatch) => Some(failure(text::line(&mismatch.to_string(), 1_000), mismatch.remedy())),
-        Ok(()) => None,
-    };
-    if let Some(objection) = objection {
+    if let Some(objection) = objection_to(host, &build, &identity) {
         advance(app, &mut tx, Actor::Server, host, &mut build, &objection).await?;
         tx.commit().await?;
         return Err(Error::Conflict(
@@ -173,7 +218,7 @@ pub(crate) async fn leave(
 pub(crate) async fn report(app: &App, caller: Caller, report: Report) -> Result<()> {
     let mut tx = app.store.write().await?;
     let agent = identify(app, &mut tx, caller, Intent::Write).await?;
-    let (attempt, mut build) = (agent.credential.attempt, build_of(&agent)?);
+    let (attempt, mut build) = (agent.credential.attempt, agent.latest_build()?.clone());
     let input = match report {
         Report::Installed => Input::Installed(attempt),
         Report::Failed { .. } if build.progress.outcome == Some(Outcome::Failed) => return Ok(()),
@@ -231,5 +276,5 @@ fn check_standing(app: &App, agent: &Agent) -> Result<()> {
     if agent.credential.on_disk {
         return Ok(());
     }
-    Ok(build_of(agent)?.progress.grants(agent.credential.attempt, app.now())?)
+    agent.granted(app.now()).map(drop)
 }

@@ -3,7 +3,12 @@
 
 use std::{net::IpAddr, path::PathBuf};
 
-use lariat_model::{Mac, event::Event, inventory::Architecture, lifecycle::Input};
+use lariat_model::{
+    Mac,
+    event::Event,
+    inventory::Architecture,
+    lifecycle::{Grant, Input},
+};
 use serde_json::Value;
 
 use super::{advance, architecture, objection, unattended};
@@ -88,7 +93,10 @@ async fn begin_attempt(
     let script =
         Renderer::new(app, &tx.catalog().await?, &host, Some(mac)).install_script(&token)?;
     tx.add_credential(&build, mac, &seed, sha256(token), app.now()).await?;
-    let served = Event::InstallScriptServed { mac, attempt: build.progress.attempts };
+    let served = match (build.progress.grant, build.progress.attempts) {
+        (Grant::Install, attempt) => Event::InstallScriptServed { mac, attempt },
+        (grant, attempt) => Event::LiveScriptServed { grant, mac, attempt },
+    };
     timeline::record(app, &mut tx, Actor::Machine, host.id, served).await?;
     // With no answer file, the kernel line is all the answers that the installer needs.
     if build.progress.agentless && build.terms.image.answer.is_none() {

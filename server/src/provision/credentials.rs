@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     agent::{Certificate, Enroll, Renew},
     event::Event,
@@ -29,20 +29,31 @@ pub(crate) struct Caller {
 }
 
 /// An agent whose credential stands. It speaks for this host and no other.
-pub(super) struct Agent {
-    pub(super) host: HostRow,
-    pub(super) credential: Credential,
+pub(crate) struct Agent {
+    pub(crate) host: HostRow,
+    pub(crate) credential: Credential,
 }
 
 impl Agent {
+    /// Its build, if it is a live system whose attempt stands.
+    pub(crate) fn granted(&self, now: Timestamp) -> Result<&BuildRow> {
+        let build = self.latest_build()?;
+        build.progress.grants(self.credential.attempt, now)?;
+        Ok(build)
+    }
+
+    pub(crate) fn latest_build(&self) -> Result<&BuildRow> {
+        self.build().ok_or_else(|| Error::Conflict("the host has had another build since".into()))
+    }
+
     /// The build that it belongs to, while that is the host's latest.
-    pub(super) fn build(&self) -> Option<&BuildRow> {
+    pub(crate) fn build(&self) -> Option<&BuildRow> {
         self.host.build.as_ref().filter(|build| build.id == self.credential.build_id)
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Intent {
+pub(crate) enum Intent {
     Read,
     /// The host is locked first.
     Write,
@@ -50,7 +61,7 @@ pub(super) enum Intent {
     Renew,
 }
 
-pub(super) async fn identify(
+pub(crate) async fn identify(
     app: &App,
     tx: &mut Tx,
     caller: Caller,

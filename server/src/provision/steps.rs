@@ -5,10 +5,10 @@
 use lariat_model::{
     api::{BootDevice, BootRequest, Power, PowerAction},
     event::Event,
-    lifecycle::{Input, Step},
+    lifecycle::{Build, Grant, Input, Step},
 };
 
-use super::{advance, architecture, failure, protected};
+use super::{advance, architecture, failure, objection};
 use crate::{
     App, Error, Result, images,
     power::{self, Line},
@@ -34,18 +34,16 @@ pub(crate) async fn pending_builds(app: &App) -> Result<Vec<BuildRow>> {
 
 pub(crate) async fn take_step(app: &App, build: &BuildRow) -> Result<()> {
     let (done, remedy) = match build.progress.step {
-        Step::Image => {
-            (prepare(app, build).await, "pull or apply the image again, then provision again")
-        }
-        _ => (
-            power_up(app, build).await,
-            "check with `lariat host power NAME status`, then provision again",
-        ),
+        Step::Image => (prepare(app, build).await, "pull or apply the image again"),
+        _ => (power_up(app, build).await, "check with `lariat host power NAME status`"),
     };
     match done {
         // The server's own trouble is no reason to fail a build. It is tried again.
         Ok(()) | Err(Error::Unavailable(_)) => done,
-        Err(error) => commit(app, build, failure(error, remedy), |_| {}, None).await.map(drop),
+        Err(error) => {
+            let remedy = format!("{remedy}, then {}", build.progress.grant.again());
+            commit(app, build, failure(error, &remedy), |_| {}, None).await.map(drop)
+        }
     }
 }
 
@@ -65,8 +63,9 @@ async fn prepare(app: &App, build: &BuildRow) -> Result<()> {
     let settle = |terms: &mut Terms| {
         (terms.release, terms.agent, terms.spare) = (Some(release), agent, Some(spare));
     };
-    if commit(app, build, Input::ImageReady, settle, Some(event)).await? && !build.progress.has_bmc
-    {
+    let Build { grant, has_bmc, .. } = build.progress;
+    let needs_a_hand = !has_bmc && grant != Grant::Discover && !build.terms.restarts_live;
+    if commit(app, build, Input::ImageReady, settle, Some(event)).await? && needs_a_hand {
         timeline::note(app, Actor::Server, build.host_id, Event::WaitingForPowerButton);
     }
     Ok(())
@@ -94,8 +93,8 @@ async fn power_up(app: &App, build: &BuildRow) -> Result<()> {
 async fn waiting_for_power(app: &App, build: &BuildRow) -> Result<Option<(HostRow, Step)>> {
     let host = app.store.read().await?.host(build.host_id).await?;
     let Some(host) = host else { return Ok(None) };
-    if host.declared.spec.protected {
-        return commit(app, build, protected(), |_| {}, None).await.map(|_| None);
+    if let Some(objection) = objection(&host, build) {
+        return commit(app, build, objection, |_| {}, None).await.map(|_| None);
     }
     let step = host.open_build().filter(|open| open.id == build.id).map(|open| open.progress.step);
     Ok(step.filter(|step| matches!(step, Step::PowerOff | Step::PowerOn)).map(|step| (host, step)))

@@ -5,6 +5,7 @@ use lariat_model::{
     api::{BuiltFrom, Release},
     inventory::{Architecture, Disk, Image},
     lifecycle::{Build, Outcome},
+    service::WipeTerms,
 };
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +40,11 @@ pub(crate) struct Terms {
     pub(crate) bmc_guid: Option<String>,
     /// The disk that an attempt has had leave to write.
     pub(crate) begun_disk: Option<Disk>,
+    #[serde(default)]
+    pub(crate) wipe: Option<WipeTerms>,
+    /// The machine is waiting in a live system that cannot do this build, and must boot again.
+    #[serde(default)]
+    pub(crate) restarts_live: bool,
 }
 
 /// What a build has for a machine that turns out to be of the other architecture.
@@ -51,6 +57,23 @@ pub(crate) enum Spare {
 }
 
 impl Terms {
+    /// With nothing settled, and no leave to overwrite anything.
+    pub(crate) fn new(image_name: &Name, image: &Image, architecture: Architecture) -> Self {
+        Self {
+            image_name: image_name.clone(),
+            image: image.clone(),
+            erase: false,
+            architecture,
+            release: None,
+            agent: None,
+            spare: None,
+            bmc_guid: None,
+            begun_disk: None,
+            wipe: None,
+            restarts_live: false,
+        }
+    }
+
     pub(crate) fn releases(&self) -> impl Iterator<Item = &Release> {
         self.release.iter().chain(self.ready_spare().map(|(release, _)| release))
     }

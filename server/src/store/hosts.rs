@@ -8,12 +8,13 @@ use lariat_model::{
     agent::Stage,
     api::{BuiltFrom, Power},
     inventory::{Architecture, BmcUrl, Disk, Firmware, Host},
-    lifecycle::HostState,
+    lifecycle::{Grant, HostState},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
     BuildRow, Result, Tx,
+    bmc_accounts::BmcAccount,
     sql::{Row, args, json, text},
 };
 
@@ -53,6 +54,7 @@ pub(crate) struct HostRow {
     pub(crate) ever_installed: bool,
     pub(crate) record: Record,
     pub(crate) bmc_suite: Option<u8>,
+    pub(crate) bmc_account: Option<BmcAccount>,
     pub(crate) power: Power,
     pub(crate) power_seen: Option<Timestamp>,
     pub(crate) firmware: Option<Firmware>,
@@ -67,6 +69,10 @@ pub(crate) struct HostRow {
 
 impl HostRow {
     pub(crate) fn state(&self) -> HostState {
+        self.state_between_builds()
+    }
+
+    pub(crate) fn state_between_builds(&self) -> HostState {
         match self.build.as_ref().map_or(HostState::Ready, |build| build.progress.host_state()) {
             HostState::Ready if self.came_installed => HostState::Built,
             state => state,
@@ -75,6 +81,18 @@ impl HostRow {
 
     pub(crate) fn open_build(&self) -> Option<&BuildRow> {
         self.build.as_ref().filter(|build| build.progress.is_open())
+    }
+
+    /// Its open build, unless that is a discovery, which waits for as long as nobody needs it.
+    pub(crate) fn busy_with(&self) -> Option<&BuildRow> {
+        self.open_build().filter(|build| build.progress.grant != Grant::Discover)
+    }
+
+    /// Whether Lariat can log in to its BMC.
+    pub(crate) fn has_bmc_login(&self) -> bool {
+        let is_made = self.bmc_account.as_ref().is_some_and(|account| account.status().proven);
+        let is_declared = self.declared.spec.bmc.as_ref().is_some_and(|bmc| bmc.has_login());
+        self.declared.bmc_url.is_some() && (is_made || is_declared)
     }
 
     fn read(row: &Row) -> Result<Self> {
@@ -92,6 +110,7 @@ impl HostRow {
             ever_installed: row.flag("installed_macs")?,
             record: row.json_or_null("record")?.unwrap_or_default(),
             bmc_suite: row.int_or_null("bmc_suite")?.and_then(|id| id.try_into().ok()),
+            bmc_account: row.json_or_null("bmc_account")?,
             power: row.text_or_null("power")?.unwrap_or(Power::Unknown),
             power_seen: row.time_or_null("power_seen")?,
             firmware: row.text_or_null("firmware")?,
@@ -124,7 +143,7 @@ impl Tx {
     async fn hosts_between(&mut self, first: HostId, last: HostId) -> Result<Vec<HostRow>> {
         let sql = "SELECT hosts.id, name, spec, created_at, came_installed, bmc_url, bmc_password,
                           bmc_suite, record, power, power_seen, firmware, stage, last_seen,
-                          last_seen_from, architecture, built_from,
+                          last_seen_from, architecture, built_from, bmc_account,
                           builds.id AS build_id, host_id, progress, terms,
                           (SELECT count(*) FROM macs JOIN installed_macs USING (mac)
                            WHERE macs.host_id = hosts.id) AS installed_macs

@@ -2,16 +2,22 @@
 
 mod access;
 mod addresses;
+pub(crate) mod bmc_accounts;
 mod builds;
 mod catalog;
 mod claims;
+pub(crate) mod consoles;
 mod credentials;
+mod discovered;
 mod events;
 mod facts;
+pub(crate) mod health;
 mod hosts;
 mod images;
 mod journal;
 mod leases;
+pub(crate) mod power;
+pub(crate) mod service;
 mod sql;
 
 use std::{path::Path, time::Duration};

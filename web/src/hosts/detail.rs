@@ -13,7 +13,7 @@ use lariat_server::{facts, inventory, timeline};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::progress::milestones;
+use super::{console, health, progress::milestones};
 use crate::{
     format::{Message, Moment, gibibytes},
     page::{self, Named, Params, Result},
@@ -39,6 +39,8 @@ struct Detail<'a> {
     visitor: &'a Visitor,
     host: HostView,
     facts: FactsView,
+    console: console::Panel,
+    health: health::Panel,
     held: Held,
     timeline: Vec<Entry>,
     /// The pull that the build is waiting for.
@@ -68,9 +70,12 @@ pub(crate) async fn fragment(
 impl<'a> Detail<'a> {
     async fn load(visitor: &'a Visitor, name: &HostName, held: Held) -> Result<Self> {
         let (app, operator) = (&visitor.app, visitor.operator());
+        let host = inventory::host(app, operator, name).await?;
         let mut detail = Self {
             visitor,
-            host: inventory::host(app, operator, name).await?,
+            console: console::Panel::load(visitor, &host).await?,
+            health: health::Panel::load(visitor, &host).await?,
+            host,
             facts: facts::of(app, operator, name).await?,
             held,
             timeline: timeline::latest(app, operator, name, TIMELINE_LENGTH).await?,
@@ -121,12 +126,14 @@ impl<'a> Detail<'a> {
     }
 
     fn why_no_power(&self) -> Option<&'static str> {
-        match &self.host.declared.bmc {
-            None => Some("It has no BMC, so someone must press its power button."),
-            Some(bmc) if !bmc.has_login() => {
-                Some("Its BMC needs a username and a password. Edit the host to add them.")
-            }
-            Some(_) => None,
+        if self.host.has_bmc_login() {
+            None
+        } else if self.host.status.bmc_url.is_none() {
+            Some("It has no BMC, so someone must press its power button.")
+        } else if self.host.status.effective.bmc_setup.is_some() {
+            Some("Its BMC is set up when the machine next runs the live system.")
+        } else {
+            Some("Its BMC needs a username and a password. Edit the host to add them.")
         }
     }
 

@@ -104,8 +104,9 @@ fn urgency(host: &HostView) -> u8 {
     match host.status.state {
         HostState::Failed => 0,
         _ if host.status.warning.is_some() => 1,
-        HostState::Building => 2,
-        HostState::Ready | HostState::Built => 3,
+        HostState::Building | HostState::Rescuing | HostState::Wiping => 2,
+        HostState::Discovered => 3,
+        HostState::Ready | HostState::Built => 4,
     }
 }
 

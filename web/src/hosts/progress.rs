@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use lariat_model::lifecycle::{Build, Outcome, Step};
+use lariat_model::lifecycle::{Build, Grant, Outcome, Step};
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Milestone {
@@ -13,14 +13,9 @@ pub(super) struct Milestone {
 
 /// The build's own steps, then the first check-in, which shows that what was written boots.
 pub(super) fn milestones(build: &Build) -> Vec<Milestone> {
-    let is_taken = |step: &&Step| match step {
-        Step::PowerOff | Step::PowerOn => build.has_bmc,
-        Step::Checks => !build.agentless,
-        _ => true,
-    };
-    let steps = Step::ALL.iter().filter(is_taken).map(|&step| {
+    let steps = build.steps().map(|step| {
         let standing = match (step.cmp(&build.step), build.outcome) {
-            (Ordering::Less, _) | (_, Some(Outcome::Built)) => "done",
+            (Ordering::Less, _) | (_, Some(Outcome::Built | Outcome::Done)) => "done",
             (Ordering::Equal, None) => "current",
             (Ordering::Equal, Some(outcome)) => outcome.as_str(),
             (Ordering::Greater, _) => "pending",
@@ -32,7 +27,8 @@ pub(super) fn milestones(build: &Build) -> Vec<Milestone> {
         (None, Some(Outcome::Built)) => "current",
         (None, _) => "pending",
     };
-    steps.chain((!build.agentless).then_some(Milestone { label: "Check-in", standing })).collect()
+    let checks_in = build.grant == Grant::Install && !build.agentless;
+    steps.chain(checks_in.then_some(Milestone { label: "Check-in", standing })).collect()
 }
 
 fn label(step: Step, build: &Build) -> &'static str {
@@ -45,6 +41,9 @@ fn label(step: Step, build: &Build) -> &'static str {
         Step::Live => "Live system",
         Step::Checks => "Checks",
         Step::Install => "Install",
+        Step::Wipe => "Wipe",
+        Step::Waiting if build.grant == Grant::Rescue => "Rescue",
+        Step::Waiting => "Adoption",
     }
 }
 

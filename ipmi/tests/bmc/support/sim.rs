@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -23,10 +24,16 @@ impl Sim {
     }
 
     pub(crate) async fn start_on(ip: IpAddr, power: Power) -> Self {
+        Self::start_with(ip, power, |_| {}).await
+    }
+
+    /// `change` may edit `lan.conf`, `sim.emu` and `chassis.sh` in the folder that it is given.
+    pub(crate) async fn start_with(ip: IpAddr, power: Power, change: impl Fn(&Path)) -> Self {
         // Another test can take the port between our choosing it and ipmi_sim binding it.
         for _ in 0..5 {
             let address = UdpSocket::bind((ip, 0)).unwrap().local_addr().unwrap();
             let dir = configure(address, power);
+            change(dir.path());
             let mut process = Command::new("ipmi_sim")
                 .args(["-n", "-c", "lan.conf", "-f", "sim.emu", "-s", "."])
                 .current_dir(&dir)
@@ -45,9 +52,13 @@ impl Sim {
         panic!("ipmi_sim does not start");
     }
 
+    pub(crate) fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
     /// What the BMC has done to the machine, in order.
     pub(crate) fn actions(&self) -> Vec<String> {
-        let log = fs::read_to_string(self.dir.path().join("actions")).unwrap();
+        let log = fs::read_to_string(self.dir().join("actions")).unwrap();
         log.lines().map(String::from).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! What may not be declared: alone, together, or about a machine in its present state.
 
+mod bmc;
 mod image;
 mod network;
 mod subnet;
@@ -7,12 +8,9 @@ mod subnet;
 use std::collections::{BTreeSet, HashMap};
 
 use lariat_model::{
-    Digest, Name, Secret,
-    inventory::{
-        Bmc, Effective, Group, Host, Inventory, KernelArg, Kind, Network, Purpose, Subnet,
-    },
+    Digest, Name,
+    inventory::{Effective, Group, Host, Inventory, KernelArg, Kind, Network, Purpose, Subnet},
 };
-use secrecy::ExposeSecret;
 
 use super::{matching::Draft, plan::Problems};
 use crate::store::{Catalog, HostRow};
@@ -94,22 +92,7 @@ fn host(host: &Host) -> Faults {
     faults.unless(!host.macs.is_empty(), "`macs` is empty: a machine is known by them");
     faults.at_most("macs", host.macs.len(), MOST_MACS, "items");
     faults.unless(all_differ(&host.macs), "`macs` has one twice");
-    if let Some(Bmc { username, password, .. }) = &host.bmc {
-        let fits = |name: &String| name.len() <= 16 && !name.contains(char::is_control);
-        faults.unless(
-            username.as_ref().is_none_or(fits),
-            "`bmc.username` is one line of at most 16 bytes in IPMI",
-        );
-        match password {
-            Some(Secret::Plain(password)) => {
-                faults.unless(password.expose_secret().len() <= 20, "`bmc.password` has at most 20 bytes in IPMI");
-            }
-            Some(Secret::Env(_) | Secret::File(_)) => faults.0.push(
-                "`bmc.password` must be the password itself: only `lariat apply` reads `env` and `file`".into(),
-            ),
-            Some(Secret::Masked) | None => {}
-        }
-    }
+    host.bmc.iter().for_each(|spec| bmc::alone(spec, &mut faults));
     faults
 }
 
@@ -258,19 +241,11 @@ pub(super) fn machines(
     deleted: Option<&HostRow>,
     problems: &mut Problems,
 ) {
-    let mut owners = HashMap::new();
+    bmc::one_host_each(hosts, problems);
     for Draft { old, new } in hosts {
-        if let Some(url) = new.bmc_url
-            && let Some(other) = owners.insert(url, &new.name)
-        {
-            problems.clash(
-                Kind::Host,
-                &new.name,
-                format!("the BMC at {url} is also host {other}'s"),
-            );
-        }
         // A grant is for the machine and the disk that the operator confirmed, and no other.
-        if let Some(HostRow { declared: old, .. }) = old.filter(|old| old.open_build().is_some()) {
+        if let Some((row, build)) = old.and_then(|old| Some((old, old.busy_with()?))) {
+            let (old, state, noun) = (&row.declared, row.state(), build.progress.grant.noun());
             for (what, same) in [
                 ("MACs", old.spec.macs == new.spec.macs),
                 ("BMC", old.bmc_url == new.bmc_url),
@@ -279,7 +254,7 @@ pub(super) fn machines(
             ] {
                 if !same {
                     let why = format!(
-                        "its {what} cannot change while it is building; cancel the build first"
+                        "its {what} cannot change while it is {state}; cancel the {noun} first"
                     );
                     problems.clash(Kind::Host, &new.name, why);
                 }
@@ -294,8 +269,13 @@ pub(super) fn machines(
                 name,
                 "it is protected; remove `protected` before deleting it",
             );
-        } else if host.open_build().is_some() {
-            problems.clash(Kind::Host, name, "it is building; cancel the build before deleting it");
+        } else if let Some(build) = host.busy_with() {
+            let (state, noun) = (host.state(), build.progress.grant.noun());
+            problems.clash(
+                Kind::Host,
+                name,
+                format!("it is {state}; cancel the {noun} before deleting it"),
+            );
         }
     }
 }

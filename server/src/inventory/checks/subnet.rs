@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, ops::RangeInclusive};
 
-use lariat_model::inventory::{Route, Subnet};
+use lariat_model::inventory::{Purpose, Route, Subnet};
 
 use super::{Faults, all_differ};
 
@@ -34,6 +34,11 @@ pub(super) fn faults(subnet: &Subnet) -> Faults {
         // RFC 2131 section 2, and RFC 8200 section 5.
         let least = if cidr.network().is_ipv4() { 576 } else { 1_280 };
         faults.unless(mtu >= least, format!("`mtu` is {mtu}, and must be {least} or more"));
+    }
+    if let Some(vlan) = subnet.vlan {
+        faults.unless((1..=4_094).contains(&vlan), "`vlan` is a number from 1 to 4094");
+        let why = "`vlan` is for the BMCs of an IPMI subnet; a node's VLANs go under `network`";
+        faults.unless(subnet.purpose == Purpose::Ipmi, why);
     }
     faults.at_most("search", subnet.search.len(), MOST_DOMAINS, "domains");
     faults.at_most("dns", subnet.dns.len(), MOST_SERVERS, "servers");

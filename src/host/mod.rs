@@ -1,20 +1,21 @@
 //! `lariat host`.
 
+mod adopt;
+mod bmc;
+mod console;
+mod health;
+mod power;
+mod service;
+
 use std::io::Write;
 
 use anyhow::Result;
-use clap::{
-    Subcommand,
-    builder::{PossibleValuesParser, TypedValueParser},
-};
+use clap::Subcommand;
 use lariat_model::{
     HostName,
-    api::{
-        BootDevice, BootRequest, Entry, FactsView, HostView, PowerAction, PowerReply, PowerRequest,
-        Rendering,
-    },
+    api::{Entry, FactsView, HostView, Rendering},
     inventory::Kind,
-    lifecycle::{Build, HostState},
+    lifecycle::Build,
     text,
 };
 use reqwest::Method;
@@ -31,10 +32,15 @@ use crate::{
 /// Has `--help` list an enum's words.
 macro_rules! one_of {
     ($words:ty) => {
-        PossibleValuesParser::new(<$words>::ALL.iter().map(|word| word.as_str()))
-            .try_map(|word| word.parse::<$words>())
+        clap::builder::TypedValueParser::try_map(
+            clap::builder::PossibleValuesParser::new(
+                <$words>::ALL.iter().map(|word| word.as_str()),
+            ),
+            |word| word.parse::<$words>(),
+        )
     };
 }
+use one_of;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -46,23 +52,20 @@ pub(crate) enum Command {
     Edit(catalog::Edit),
     /// Install the OS on machines. After a failure, this tries again
     Provision(provision::Flags),
-    /// End a host's build
+    /// End a host's build, rescue or wipe
     Cancel { name: HostName },
-    /// Switch or read the power; `soft` asks the OS to shut down
-    Power {
-        name: HostName,
-        #[arg(value_parser = one_of!(PowerAction))]
-        action: PowerAction,
-    },
-    /// Tell the BMC what to boot from next
-    Boot {
-        name: HostName,
-        #[arg(value_parser = one_of!(BootDevice))]
-        device: BootDevice,
-        /// For every boot, not only the next
-        #[arg(long)]
-        persistent: bool,
-    },
+    #[command(flatten)]
+    Adopt(adopt::Command),
+    #[command(flatten)]
+    Power(power::Command),
+    #[command(flatten)]
+    Console(console::Command),
+    #[command(flatten)]
+    Health(health::Command),
+    #[command(flatten)]
+    Bmc(bmc::Command),
+    #[command(flatten)]
+    Service(service::Command),
     /// Print a host's timeline
     Events { name: HostName },
     /// Print a host's hardware, or with --json all of its facts
@@ -97,27 +100,19 @@ pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Resul
             let build: Build =
                 client.json(client.request(Method::POST, &format!("hosts/{name}/cancel"))).await?;
             out.data(&build, || {
-                Ok(format!("cancelled the build of {name}: {}", build.after_cancelling()))
+                Ok(format!(
+                    "cancelled the {} of {name}: {}",
+                    build.grant.noun(),
+                    build.after_cancelling()
+                ))
             })
         }
-        Command::Power { name, action } => {
-            let reply: PowerReply =
-                client.post(&format!("hosts/{name}/power"), &PowerRequest { action }).await?;
-            out.data(&reply, || match action {
-                PowerAction::Soft => {
-                    Ok(format!("asked {name} to shut down; it is {}", reply.power))
-                }
-                _ => Ok(format!("{name} is {}", reply.power)),
-            })
-        }
-        Command::Boot { name, device, persistent } => {
-            let request = client.request(Method::POST, &format!("hosts/{name}/boot"));
-            client.send(request.json(&BootRequest { device, persistent })).await?;
-            out.done(format!(
-                "{name} will boot from {device} {}",
-                if persistent { "always" } else { "once" }
-            ))
-        }
+        Command::Adopt(command) => adopt::run(client, out, command).await,
+        Command::Power(command) => power::run(client, out, command).await,
+        Command::Console(command) => console::run(client, out, command).await,
+        Command::Health(command) => health::run(client, out, command).await,
+        Command::Bmc(command) => bmc::run(client, out, command).await,
+        Command::Service(command) => service::run(client, out, command).await,
         Command::Events { name } => {
             let entries = client.list(&format!("hosts/{name}/events"), "", "").await?;
             out.table(&entries, ["TIME", "BY", "EVENT"], |entry: Entry| {
@@ -150,7 +145,7 @@ pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Resul
 
 fn state(host: &HostView) -> String {
     match (host.status.state, &host.status.build) {
-        (HostState::Building, Some(build)) => format!("building: {}", build.step.doing()),
+        (state, Some(build)) if build.is_open() => format!("{state}: {}", build.step.doing()),
         (state, _) if host.status.inactive => format!("{state}, inactive"),
         (state, _) => state.to_string(),
     }

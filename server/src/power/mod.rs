@@ -1,13 +1,17 @@
 //! Power and the boot device, through a host's BMC.
 
-use lariat_ipmi::{BootOverride, CipherSuite, Login, Session, Timing};
+mod login;
+pub(crate) mod watch;
+
+use lariat_ipmi::{BootOverride, Session, Timing};
 use lariat_model::{
     HostName,
     api::{BootDevice, BootRequest, Power, PowerAction},
     event::Event,
     identity,
-    inventory::{BmcUrl, Firmware},
+    inventory::Firmware,
 };
+pub(crate) use login::{ipmi_session, login};
 
 use crate::{
     App, Error, Result,
@@ -15,7 +19,6 @@ use crate::{
     app::host_named,
     store::HostRow,
     timeline::{self, Actor},
-    vault::Purpose,
 };
 
 /// Does as asked, confirms it, and gives the power as it then is.
@@ -61,31 +64,6 @@ async fn run(app: &App, operator: &Operator, name: &HostName, job: Job) -> Resul
         .map_err(|error| Error::Unavailable(format!("the BMC's task ended early: {error}")))?
 }
 
-/// How to log in to the host's BMC, or what the inventory lacks for that.
-pub(crate) fn login(app: &App, host: &HostRow) -> Result<(BmcUrl, Login)> {
-    let declared = &host.declared;
-    let lacks = |what: &str| Error::Conflict(format!("{} has no {what}", declared.name));
-    let url = declared
-        .bmc_url
-        .ok_or_else(|| lacks("BMC: add `bmc` to the host, or press its power button"))?;
-    let username = declared.spec.bmc.as_ref().and_then(|bmc| bmc.username.clone());
-    let username = username.ok_or_else(|| lacks("`bmc.username`: add it to the host"))?;
-    let password = declared
-        .bmc_password
-        .as_ref()
-        .and_then(|sealed| app.vault.open(Purpose::BmcPassword, sealed));
-    let password = password.ok_or_else(|| lacks("`bmc.password`: add it to the host"))?;
-    Ok((
-        url,
-        Login {
-            address: url.0,
-            username,
-            password,
-            suite: host.bmc_suite.and_then(CipherSuite::from_id),
-        },
-    ))
-}
-
 /// A session with one host's BMC that puts what it does on the timeline. Open it only in the
 /// BMC's turn: [`crate::bmc::Queues::in_turn`].
 pub(crate) struct Line<'a> {
@@ -99,9 +77,9 @@ pub(crate) struct Line<'a> {
 
 impl<'a> Line<'a> {
     pub(crate) async fn open(app: &'a App, actor: Actor<'a>, host: &'a HostRow) -> Result<Self> {
-        match Session::open(&login(app, host)?.1, Timing::default()).await {
+        match ipmi_session(app, host, Timing::default()).await {
             Ok(session) => Ok(Self { app, actor, host, session, guid: None }),
-            Err(error) => Err(failed(app, actor, host, error.into()).await),
+            Err(error) => Err(failed(app, actor, host, error).await),
         }
     }
 

@@ -1,0 +1,1 @@
+//! Sensors, the event log, the identify light and a reset.

@@ -1,0 +1,1 @@
+//! A BMC's LAN settings and users.

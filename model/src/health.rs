@@ -1,0 +1,23 @@
+//! Sensors, the event log, and hardware that has gone.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum HealthEvent {}
+
+impl HealthEvent {
+    pub(crate) fn is_exchange(&self) -> bool {
+        false
+    }
+
+    pub(crate) fn is_trouble(&self) -> bool {
+        false
+    }
+}
+
+impl std::fmt::Display for HealthEvent {
+    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {}
+    }
+}

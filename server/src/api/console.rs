@@ -1,0 +1,9 @@
+//! console.
+
+use axum::Router;
+
+use crate::App;
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+}

@@ -1,0 +1,1 @@
+//! Rescue, wipe, a board swap and retirement.

@@ -1,0 +1,1 @@
+//! Power readings and turns.

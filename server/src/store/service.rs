@@ -1,0 +1,1 @@
+//! What a board swap, a wipe and retirement change.

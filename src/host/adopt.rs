@@ -1,0 +1,12 @@
+//! `lariat host adopt`.
+
+use anyhow::Result;
+
+use crate::{client::Client, output::Output};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {}
+
+pub(super) async fn run(_: &Client, _: Output, command: Command) -> Result<()> {
+    match command {}
+}
