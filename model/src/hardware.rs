@@ -4,12 +4,14 @@
 //! legacy flat one, and Ansible's. All are untrusted: what is missing or of the wrong type is
 //! left out.
 
+use std::{fmt, net::IpAddr, str::FromStr};
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Mac, Size, identity::real_serial, inventory::Disk, text};
 
-/// The most NICs, and the most disks, that a summary lists.
+/// The most NICs, disks or DIMMs that a summary lists.
 const MOST: usize = 256;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -28,12 +30,69 @@ pub struct Hardware {
     pub os: Option<String>,
     pub nics: Vec<Nic>,
     pub disks: Vec<Disk>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dimms: Vec<Dimm>,
+    /// As the BMC tells its own machine, whatever the inventory says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bmc_address: Option<IpAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bmc_mac: Option<Mac>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Nic {
     pub name: String,
     pub mac: Mac,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub neighbour: Option<Neighbour>,
+}
+
+/// What a NIC is plugged into, as that said by LLDP.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Neighbour {
+    /// Its name, or else its chassis ID.
+    pub switch: String,
+    pub port: String,
+    /// The VLAN of the port's untagged frames.
+    pub vlan: Option<u16>,
+}
+
+/// `sw-a1 port Gi1/0/7`
+impl fmt::Display for Neighbour {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} port {}", self.switch, self.port)
+    }
+}
+
+/// A memory module, as the firmware lists it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Dimm {
+    /// The slot's label. Some boards repeat it in each bank.
+    pub locator: Option<String>,
+    pub bank: Option<String>,
+    pub size: Option<Size>,
+    pub vendor: Option<String>,
+    pub part: Option<String>,
+    pub serial: Option<String>,
+}
+
+impl Dimm {
+    /// `DIMM_A1`, or `P0 CHANNEL A DIMM 0` with the bank.
+    pub fn slot(&self) -> String {
+        let bank = self.bank.as_deref().and_then(real_serial);
+        bank.into_iter().chain(self.locator.as_deref()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// `16 GiB Samsung M393A2K40`. Memory is sold in binary units, unlike disks.
+    pub fn kind(&self) -> String {
+        let size = self.size.map(|Size(bytes)| match bytes % (1 << 30) {
+            0 => format!("{} GiB", bytes >> 30),
+            _ => format!("{} MiB", bytes >> 20),
+        });
+        let words = [size, self.vendor.clone(), self.part.clone()];
+        words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
 }
 
 impl Hardware {
@@ -68,6 +127,10 @@ impl Hardware {
                 .map(|words| words.collect::<Vec<_>>().join(" ")),
             nics: facts.nics(),
             disks: facts.disks(),
+            dimms: facts.dimms(),
+            bmc_address: (facts.parsed("ipmi_ipaddress"))
+                .filter(|address: &IpAddr| !address.is_unspecified()),
+            bmc_mac: facts.parsed("ipmi_macaddress"),
         }
     }
 }
@@ -85,6 +148,10 @@ impl<'a> Facts<'a> {
     fn text(self, paths: &[&str]) -> Option<String> {
         let texts = paths.iter().filter_map(|path| self.at(path)?.as_str());
         texts.map(|value| text::line(value, 255)).find(|value| !value.is_empty() && value != "NA")
+    }
+
+    fn parsed<T: FromStr>(self, path: &str) -> Option<T> {
+        self.text(&[path])?.parse().ok()
     }
 
     /// Legacy facts and Ansible give some numbers as strings.
@@ -111,13 +178,43 @@ impl<'a> Facts<'a> {
         let mut nics: Vec<Nic> = structured
             .chain(others)
             .filter_map(|(name, mac)| {
-                Some(Nic { name: text::line(name, 32), mac: mac?.as_str()?.parse().ok()? })
+                let mac = mac?.as_str()?.parse().ok()?;
+                Some(Nic { name: text::line(name, 32), mac, neighbour: self.neighbour(name, mac) })
             })
             .take(MOST)
             .collect();
         nics.sort_by(|a, b| a.name.cmp(&b.name));
         nics.dedup();
         nics
+    }
+
+    /// The NIC may have had another name when it listened.
+    fn neighbour(self, name: &str, mac: Mac) -> Option<Neighbour> {
+        let (_, heard) = self.members("lldp").take(MOST).find(|(then, heard)| {
+            heard.parsed::<Mac>("local_mac").map_or(*then == name, |local| local == mac)
+        })?;
+        // lldpd identifies a port by its MAC, and Junos by an SNMP index from 500 up. Neither is
+        // printed on the switch, and both give the name that is as the description.
+        let id = heard.text(&["port_id"])?;
+        let is_opaque = id.parse::<Mac>().is_ok() || id.parse().is_ok_and(|n: u32| n >= 500);
+        Some(Neighbour {
+            switch: heard.text(&["system_name", "chassis_id"])?,
+            port: heard.text(&["port_description"]).filter(|_| is_opaque).unwrap_or(id),
+            vlan: heard.number(&["vlan"]).and_then(|id| id.try_into().ok()),
+        })
+    }
+
+    fn dimms(self) -> Vec<Dimm> {
+        let listed = self.at("dimms").and_then(Value::as_array).into_iter().flatten();
+        let dimms = listed.filter_map(Value::as_object).map(Facts).map(|dimm| Dimm {
+            locator: dimm.text(&["locator"]),
+            bank: dimm.text(&["bank"]),
+            size: dimm.number(&["size_bytes"]).map(Size),
+            vendor: dimm.text(&["manufacturer"]),
+            part: dimm.text(&["part_number"]),
+            serial: dimm.text(&["serial_number"]),
+        });
+        dimms.take(MOST).collect()
     }
 
     fn disks(self) -> Vec<Disk> {
@@ -194,6 +291,35 @@ mod tests {
         assert_eq!((structured.nics.len(), structured.disks[0].size), (1, Size(1024)));
         assert_eq!(legacy, structured);
         assert_eq!(ansible, structured);
+    }
+
+    #[test]
+    fn a_neighbour_follows_its_nic_and_names_the_port_as_the_switch_prints_it() {
+        let neighbour = |id: &str| {
+            let heard = json!({
+                "local_mac": "02:00:00:00:00:01", "chassis_id": "sw", "port_id": id,
+                "port_description": "ge-0/0/7",
+            });
+            let nics = read(json!({
+                "macaddress_eno1": "02:00:00:00:00:01", "macaddress_eth0": "02:00:00:00:00:02",
+                "lldp": {"eth0": heard},
+            }));
+            assert_eq!(nics.nics[1].neighbour, None);
+            nics.nics[0].neighbour.as_ref().unwrap().to_string()
+        };
+        assert_eq!(neighbour("7"), "sw port 7");
+        assert_eq!(neighbour("513"), "sw port ge-0/0/7");
+        assert_eq!(neighbour("02:00:00:00:0a:07"), "sw port ge-0/0/7");
+    }
+
+    #[test]
+    fn a_bmc_without_an_address_has_none() {
+        let bmc = |address| {
+            read(json!({"ipmi_ipaddress": address, "ipmi_macaddress": "02:00:00:00:00:09"}))
+        };
+        assert_eq!(bmc("10.10.0.9").bmc_address, "10.10.0.9".parse().ok());
+        assert_eq!(bmc("0.0.0.0").bmc_address, None);
+        assert_eq!(bmc("0.0.0.0").bmc_mac, "02:00:00:00:00:09".parse().ok());
     }
 
     #[test]

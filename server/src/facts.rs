@@ -94,7 +94,12 @@ pub(crate) async fn save(
     // A play reports only the facts that it set.
     let new = match source {
         FactSource::Ansible => old.clone().into_iter().chain(facts).collect(),
-        FactSource::Agent | FactSource::Facter => facts,
+        // Only a discovered machine listens for its switches.
+        FactSource::Agent => {
+            let neighbours = old.get("lldp").map(|heard| ("lldp".to_owned(), heard.clone()));
+            neighbours.into_iter().chain(facts).collect()
+        }
+        FactSource::Facter => facts,
     };
     if serde_json::json!(new).to_string().len() > LARGEST {
         return Err(Error::TooLarge(format!(

@@ -3,6 +3,7 @@
 mod adopt;
 mod bmc;
 mod console;
+mod facts;
 mod health;
 mod power;
 mod service;
@@ -13,7 +14,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use lariat_model::{
     HostName,
-    api::{Entry, FactsView, HostView, Rendering},
+    api::{Entry, HostView, Rendering},
     inventory::Kind,
     lifecycle::Build,
     text,
@@ -119,10 +120,7 @@ pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Resul
                 [format!("{:.0}", entry.at), entry.actor, entry.message]
             })
         }
-        Command::Facts { name } => {
-            let facts: FactsView = client.get(&format!("hosts/{name}/facts")).await?;
-            out.data(&facts, || Ok(describe_facts(&facts)))
-        }
+        Command::Facts { name } => facts::run(client, out, name).await,
         Command::Render { name, what } => {
             let text = client
                 .send(client.request(Method::GET, &format!("hosts/{name}/render/{what}")))
@@ -186,25 +184,5 @@ fn describe(host: &HostView) -> String {
         ("power", status.power_seen.map(|at| format!("{}, {}", status.power, ago(Some(at))))),
         ("disk", Some(status.disk_to_write())),
         ("last seen", Some(format!("{}{seen}", ago(status.last_seen)))),
-    ])
-}
-
-fn describe_facts(FactsView { updated_at, hardware, .. }: &FactsView) -> String {
-    let lines = |lines: Vec<String>| Some(lines.join("\n"));
-    let cpu = hardware.cpu.as_deref().unwrap_or("CPU");
-    fields(&[
-        ("updated", Some(ago(*updated_at))),
-        ("vendor", hardware.vendor.clone()),
-        ("model", hardware.model.clone()),
-        ("serial", hardware.serial.clone()),
-        ("uuid", hardware.uuid.clone()),
-        ("cpu", hardware.cpus.map(|count| format!("{count} × {cpu}"))),
-        ("memory", hardware.memory.map(|size| size.to_string())),
-        ("os", hardware.os.clone()),
-        (
-            "nics",
-            lines(hardware.nics.iter().map(|nic| format!("{} {}", nic.mac, nic.name)).collect()),
-        ),
-        ("disks", lines(hardware.disks.iter().map(ToString::to_string).collect())),
     ])
 }

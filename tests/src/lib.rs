@@ -14,6 +14,7 @@ mod namespace;
 mod network;
 mod process;
 mod server;
+mod switch;
 mod vlan;
 mod wait;
 
@@ -27,6 +28,7 @@ pub use namespace::Namespace;
 pub use network::Network;
 pub use process::{Daemon, Run, with_deadline};
 pub use server::Server;
+pub use switch::Switch;
 pub use vlan::Vlan;
 pub use wait::{GUEST_DEADLINE, wait_for};
 

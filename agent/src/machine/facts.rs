@@ -1,11 +1,11 @@
 //! Facts, laid out as Facter's structured ones are. None of them changes on an idle machine.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use lariat_model::agent::Stage;
 use serde_json::{Map, Value, json};
 
-use super::{Nic, dmi, firmware, read};
+use super::{Neighbours, Nic, buses, dimms, dmi, firmware, read};
 use crate::disks::{Drive, Kind};
 
 /// Together these keep an upload under 1 MiB.
@@ -17,6 +17,7 @@ pub(super) fn gather(
     stage: Stage,
     nics: &[Nic],
     drives: &[Drive],
+    neighbours: &Neighbours,
 ) -> Map<String, Value> {
     let dmi = |name| dmi(root, name);
     let mut facts = json!({
@@ -28,7 +29,11 @@ pub(super) fn gather(
         "networking": networking(root, nics),
         "processors": processors(root),
         "memory": {"system": {"total_bytes": memory(root)}},
-        "disks": disks(drives),
+        "dimms": dimms::find(root).into_iter().take(MOST_ITEMS).collect::<Vec<_>>(),
+        "disks": disks(root, drives),
+        "lldp": lldp(nics, neighbours),
+        "passed_through":
+            buses::passed_through(root).into_iter().take(MOST_ITEMS).collect::<BTreeMap<_, _>>(),
         "dmi": {
             "manufacturer": dmi("sys_vendor"),
             "product": {
@@ -90,12 +95,29 @@ fn os(root: &Path) -> Value {
 
 fn networking(root: &Path, nics: &[Nic]) -> Value {
     let name = read(root.join("proc/sys/kernel/hostname"));
-    let interfaces = nics.iter().map(|nic| (nic.name.clone(), json!({"mac": nic.mac})));
+    let interfaces = nics.iter().map(|nic| {
+        let facts = json!({
+            "mac": nic.mac,
+            "pci_address": nic.pci_address,
+            "removable": nic.usb.then_some(true),
+        });
+        (nic.name.clone(), facts)
+    });
     json!({
         "hostname": name.as_ref().and_then(|name| name.split('.').next()),
         "fqdn": name,
         "interfaces": interfaces.take(MOST_ITEMS).collect::<Map<_, _>>(),
     })
+}
+
+/// Each names its NIC's address too, since the installed system may call the NIC otherwise.
+fn lldp(nics: &[Nic], neighbours: &Neighbours) -> Map<String, Value> {
+    let facts = nics.iter().filter_map(|nic| {
+        let mut facts = json!(neighbours.get(&nic.mac)?);
+        facts["local_mac"] = json!(nic.mac);
+        Some((nic.name.clone(), facts))
+    });
+    facts.take(MOST_ITEMS).collect()
 }
 
 fn processors(root: &Path) -> Value {
@@ -112,9 +134,10 @@ fn memory(root: &Path) -> Option<u64> {
     total.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024)
 }
 
-fn disks(drives: &[Drive]) -> Map<String, Value> {
+fn disks(root: &Path, drives: &[Drive]) -> Map<String, Value> {
     let real = drives.iter().filter(|drive| !matches!(drive.kind, Kind::Virtual | Kind::Optical));
-    let facts = real.map(|Drive { disk, .. }| {
+    let facts = real.map(|Drive { disk, kind, .. }| {
+        let name = disk.device.trim_start_matches("/dev/");
         let facts = json!({
             "serial": disk.serial,
             "wwn": disk.wwn,
@@ -122,8 +145,10 @@ fn disks(drives: &[Drive]) -> Map<String, Value> {
             "model": disk.model,
             "size_bytes": disk.size,
             "type": disk.rotational.map(|spins| if spins { "hdd" } else { "ssd" }),
+            "removable": (*kind != Kind::Fixed).then_some(true),
+            "remote": buses::is_remote(root, name).then_some(true),
         });
-        (disk.device.trim_start_matches("/dev/").to_owned(), facts)
+        (name.to_owned(), facts)
     });
     facts.take(MOST_ITEMS).collect()
 }

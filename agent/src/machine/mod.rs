@@ -1,29 +1,46 @@
 //! What the kernel says of this machine. The readers take the folder that holds `sys` and `proc`.
 
+mod buses;
+mod dimms;
 mod facts;
+mod lldp;
+mod neighbours;
 mod nics;
 #[cfg(test)]
 mod tests;
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::Path,
+    sync::{Mutex, PoisonError},
+};
 
 use lariat_model::{Mac, agent::Stage, identity::Identity, inventory::Firmware};
 use serde_json::{Map, Value};
 
-use self::nics::Nic;
+use self::{neighbours::Neighbours, nics::Nic};
 use crate::{bmc, disks};
+
+static NEIGHBOURS: Mutex<Neighbours> = Mutex::new(Neighbours::new());
 
 pub(crate) async fn facts(stage: Stage) -> Map<String, Value> {
     let root = Path::new("/");
     let drives = disks::list().await.inspect_err(|error| tracing::debug!("{error:#}"));
-    let mut facts =
-        facts::gather(root, stage, &nics::find(root).await, &drives.unwrap_or_default());
+    let nics = nics::find(root).await;
+    let neighbours = NEIGHBOURS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let mut facts = facts::gather(root, stage, &nics, &drives.unwrap_or_default(), &neighbours);
     facts.extend(bmc::facts().await);
     facts
 }
 
 /// Waits for the switches to say who they are. [`facts`] then has what they said.
-pub(crate) async fn listen_for_neighbours() {}
+pub(crate) async fn listen_for_neighbours() {
+    let root = Path::new("/");
+    match neighbours::listen(root, &nics::find(root).await).await {
+        Ok(heard) => NEIGHBOURS.lock().unwrap_or_else(PoisonError::into_inner).extend(heard),
+        Err(error) => tracing::warn!("cannot listen for LLDP: {error:#}"),
+    }
+}
 
 pub(crate) async fn identity(declared: &[Mac]) -> Identity {
     let root = Path::new("/");

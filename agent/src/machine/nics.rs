@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use lariat_model::Mac;
 use serde::Deserialize;
 
-use super::read;
+use super::{buses, read};
 use crate::program;
 
 /// The drivers of devices that play a NIC over USB, as a BMC does towards its host.
@@ -19,6 +19,7 @@ pub(super) struct Nic {
     pub name: String,
     pub mac: Mac,
     pub usb: bool,
+    pub pci_address: Option<String>,
 }
 
 /// An item of `ip -json link`, which gives `permaddr` where it differs from the address in use.
@@ -56,7 +57,9 @@ fn nic(folder: &Path, links: &[Link]) -> Option<Nic> {
         return None;
     }
     let mac = permanent_address(folder, links.iter().find(|link| link.ifname == name))?;
-    Some(Nic { name: name.into(), mac: mac.parse().ok()?, usb: links_to("subsystem", &["usb"]) })
+    let usb = links_to("subsystem", &["usb"]);
+    let pci_address = buses::pci_address(&device).filter(|_| !usb);
+    Some(Nic { name: name.into(), mac: mac.parse().ok()?, usb, pci_address })
 }
 
 fn permanent_address(folder: &Path, link: Option<&Link>) -> Option<String> {

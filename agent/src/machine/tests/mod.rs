@@ -1,6 +1,11 @@
+mod buses;
+mod dimms;
+mod lldp;
+
 use std::os::unix::fs::symlink;
 
 use lariat_model::{Size, hardware::Hardware, inventory::Disk};
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -24,6 +29,18 @@ impl Tree {
         fs::write(path, format!("{text}\n")).unwrap();
     }
 
+    fn link(&self, path: &str, to: &str) {
+        let (path, to) = (self.root().join(path), self.root().join(to));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::create_dir_all(&to).unwrap();
+        symlink(to, path).unwrap();
+    }
+
+    fn facts(&self, drives: &[Drive], neighbours: &Neighbours) -> Map<String, Value> {
+        let nics = nics::physical(self.root(), &[]);
+        facts::gather(self.root(), Stage::Bootstrap, &nics, drives, neighbours)
+    }
+
     /// The device is a bus, a driver and a vendor.
     fn nic(&self, name: &str, last: u8, assigned: &str, device: Option<[&str; 3]>) {
         self.file(&format!("sys/class/net/{name}/address"), &mac(last).to_string());
@@ -39,6 +56,10 @@ impl Tree {
 }
 
 const PCI: Option<[&str; 3]> = Some(["pci", "igb", "8086"]);
+
+fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
 
 fn mac(last: u8) -> Mac {
     Mac::from_bytes(&[2, 0, 0, 0, 0, last]).unwrap()
@@ -101,7 +122,7 @@ fn the_server_reads_the_facts_whole() {
     tree.file("etc/os-release", release);
     tree.nic("eno1", 1, "0", PCI);
     let (nics, drives) = (nics::physical(tree.root(), &[]), [drive("sda", "x")]);
-    let facts = facts::gather(tree.root(), Stage::Bootstrap, &nics, &drives);
+    let facts = facts::gather(tree.root(), Stage::Bootstrap, &nics, &drives, &Neighbours::new());
     let expected = json!({
         "vendor": "sys_vendor", "model": "product_name", "serial": "product_serial",
         "board_serial": "board_serial", "uuid": "product_uuid", "cpu": "EPYC", "cpus": 2,
@@ -117,7 +138,7 @@ fn the_server_reads_the_facts_whole() {
 
 #[test]
 fn what_cannot_be_read_is_left_out() {
-    let facts = facts::gather(Tree::new().root(), Stage::Production, &[], &[]);
+    let facts = facts::gather(Tree::new().root(), Stage::Production, &[], &[], &Neighbours::new());
     let mut names: Vec<&String> = facts.keys().collect();
     names.sort();
     assert_eq!(names, ["firmware", "lariat_version", "lifecycle_stage", "os"]);
@@ -127,6 +148,7 @@ fn what_cannot_be_read_is_left_out() {
 fn a_thousand_disks_with_long_names_stay_under_a_mebibyte() {
     let drives: Vec<Drive> =
         (0..1_000).map(|n| drive(&format!("sd{n}"), &"\"".repeat(255))).collect();
-    let facts = facts::gather(Tree::new().root(), Stage::Production, &[], &drives);
+    let facts =
+        facts::gather(Tree::new().root(), Stage::Production, &[], &drives, &Neighbours::new());
     assert!(facts.contains_key("disks") && json!(facts).to_string().len() < 1 << 20);
 }
