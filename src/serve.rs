@@ -96,6 +96,7 @@ pub(crate) fn config(flags: Flags, data_dir: Option<PathBuf>) -> Result<Config> 
         advertise: either(flags.advertise, file.advertise),
         no_dns: flags.no_dns || file.no_dns,
         dns_forward: either(flags.dns_forward, file.dns_forward),
+        power: Default::default(),
     })
 }
 

@@ -12,6 +12,7 @@ use crate::{
     bmc, console, directory,
     executable::Executables,
     pki::Ca,
+    power,
     site::Site,
     store::{HostRow, Journal, Store, Tx},
     timeline,
@@ -31,6 +32,7 @@ pub struct Parts {
     pub(crate) vault: Vault,
     pub(crate) ca: Arc<Ca>,
     pub(crate) bmcs: bmc::Queues,
+    pub(crate) power: power::Fleet,
     pub(crate) consoles: console::Hub,
     pub(crate) executables: Executables,
     pub(crate) directory: directory::Cache,
@@ -49,6 +51,7 @@ impl App {
         blobs: Blobs,
         vault: Vault,
         ca: Ca,
+        power: power::Fleet,
     ) -> Self {
         Self(Arc::new(Parts {
             data_dir,
@@ -59,6 +62,7 @@ impl App {
             vault,
             ca: Arc::new(ca),
             bmcs: Default::default(),
+            power,
             consoles: Default::default(),
             executables: Default::default(),
             directory: Default::default(),

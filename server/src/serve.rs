@@ -28,6 +28,7 @@ pub struct Config {
     pub advertise: Vec<IpAddr>,
     pub no_dns: bool,
     pub dns_forward: Vec<IpAddr>,
+    pub power: power::Settings,
 }
 
 /// Why the server cannot start or go on, and what to do about it.
@@ -57,6 +58,7 @@ impl Server {
         config: &Config,
         pages: impl FnOnce(App) -> Router,
     ) -> Result<Self, StartError> {
+        let fleet = power::Fleet::new(&config.power).map_err(StartError)?;
         let sockets = Sockets::bind(config)?;
         sockets.site.unserved.iter().for_each(|why| tracing::warn!("{why}"));
         let data_dir = DataDir::open(&config.data_dir)?;
@@ -64,7 +66,7 @@ impl Server {
         let (vault, ca) = data_dir.keys(&store).await?;
         let blobs = Blobs::open(data_dir.path.join("blobs"))
             .map_err(|error| data_dir.failed("blobs", error))?;
-        let app = App::new(data_dir.path.clone(), sockets.site, store, blobs, vault, ca);
+        let app = App::new(data_dir.path.clone(), sockets.site, store, blobs, vault, ca, fleet);
 
         let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
         let mut names = [&app.site.advertised[..], &loopback, &[config.https.ip()]].concat();

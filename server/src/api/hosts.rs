@@ -9,10 +9,7 @@ use axum::{
 };
 use lariat_model::{
     HostName,
-    api::{
-        BootRequest, Entry, FactsView, Page, PowerReply, PowerRequest, ProvisionReply,
-        ProvisionRequest, Rendering,
-    },
+    api::{Entry, FactsView, Page, ProvisionReply, ProvisionRequest, Rendering},
     lifecycle::Build,
 };
 
@@ -22,7 +19,7 @@ use crate::{
     access::Operator,
     config, facts,
     http::{Body, Parsed},
-    inventory, power, provision, timeline,
+    inventory, provision, timeline,
 };
 
 pub(super) fn routes() -> Router<App> {
@@ -30,8 +27,6 @@ pub(super) fn routes() -> Router<App> {
         .route("/hosts/{name}/provision", post(provision))
         .route("/hosts/{name}/cancel", post(cancel))
         .route("/hosts/{name}/forget", post(forget))
-        .route("/hosts/{name}/power", post(power))
-        .route("/hosts/{name}/boot", post(boot))
         .route("/hosts/{name}/facts", get(facts))
         .route("/hosts/{name}/events", get(events))
         .route("/hosts/{name}/render/{what}", get(render))
@@ -60,24 +55,6 @@ async fn forget(
     Parsed(name): Parsed<HostName>,
 ) -> Result<StatusCode> {
     inventory::forget_hardware(&app, &operator, &name).await.map(|()| StatusCode::NO_CONTENT)
-}
-
-async fn power(
-    State(app): State<App>,
-    operator: Operator,
-    Parsed(name): Parsed<HostName>,
-    Body(request): Body<PowerRequest>,
-) -> Result<Json<PowerReply>> {
-    Ok(Json(PowerReply { power: power::switch(&app, &operator, &name, request.action).await? }))
-}
-
-async fn boot(
-    State(app): State<App>,
-    operator: Operator,
-    Parsed(name): Parsed<HostName>,
-    Body(request): Body<BootRequest>,
-) -> Result<StatusCode> {
-    power::set_boot(&app, &operator, &name, request).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 async fn facts(

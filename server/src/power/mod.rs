@@ -21,6 +21,18 @@ use crate::{
     timeline::{self, Actor},
 };
 
+#[derive(Debug, Clone, Default)]
+pub struct Settings {}
+
+/// What a server keeps for the power of all its hosts.
+pub(crate) struct Fleet;
+
+impl Fleet {
+    pub(crate) fn new(_: &Settings) -> Result<Self, String> {
+        Ok(Self)
+    }
+}
+
 /// Does as asked, confirms it, and gives the power as it then is.
 pub async fn switch(
     app: &App,

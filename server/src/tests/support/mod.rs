@@ -145,6 +145,7 @@ impl TestServer {
             advertise: vec![],
             no_dns: false,
             dns_forward: vec![],
+            power: Default::default(),
         };
         let http =
             reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
