@@ -75,6 +75,29 @@ pub(crate) fn random_token() -> String {
     hex::encode(random::<32>())
 }
 
+/// About 80 bits that vendors' rules accept: 15 characters, as a field of 16 bytes may need a NUL;
+/// of four kinds, a letter first; and no two neighbours alike or in sequence, which Huawei's and
+/// Lenovo's firmware refuse. None needs quoting in a shell.
+pub(crate) fn random_bmc_password() -> SecretString {
+    const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    let kinds = [
+        u8::is_ascii_uppercase,
+        u8::is_ascii_lowercase,
+        u8::is_ascii_digit,
+        u8::is_ascii_punctuation,
+    ];
+    loop {
+        let password = random::<15>().map(|byte| ALPHABET[usize::from(byte % 64)]);
+        let folded = password.map(|byte| byte.to_ascii_lowercase());
+        if password[0].is_ascii_alphabetic()
+            && kinds.iter().all(|kind| password.iter().any(kind))
+            && folded.array_windows().all(|[a, b]| a.abs_diff(*b) > 1)
+        {
+            return password.into_iter().map(char::from).collect::<String>().into();
+        }
+    }
+}
+
 pub(crate) fn sha256(data: impl AsRef<[u8]>) -> Digest {
     to_digest(digest::digest(&digest::SHA256, data.as_ref()))
 }

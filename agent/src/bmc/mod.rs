@@ -1,15 +1,22 @@
 //! The machine's own BMC, through `/dev/ipmi0`.
 
-use serde_json::{Map, Value};
+mod device;
+mod facts;
+mod setup;
 
-use crate::{client::Client, state::State};
+use lariat_model::agent::{Facts, Stage, routes};
 
-/// Carries out `Order::SetUpBmc`.
-pub(crate) async fn set_up(_: &State, _: &Client) -> anyhow::Result<()> {
+pub(crate) use self::facts::facts;
+use crate::{client::Client, machine, state::State};
+
+/// Carries out `Order::SetUpBmc`. What goes wrong with the BMC is reported, and is no error.
+pub(crate) async fn set_up(state: &State, client: &Client) -> anyhow::Result<()> {
+    if setup::run(state, client, &device::Local).await? {
+        facts::forget();
+        let facts = Facts { facts: machine::facts(Stage::Bootstrap).await };
+        if let Err(error) = client.call_once::<()>(routes::FACTS, &facts).await {
+            tracing::warn!("the BMC's new facts were not uploaded: {error}");
+        }
+    }
     Ok(())
-}
-
-/// Facter's `ipmi_ipaddress`, `ipmi_macaddress` and so on. None without a BMC.
-pub(crate) async fn facts() -> Map<String, Value> {
-    Map::new()
 }

@@ -121,10 +121,11 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
             "it has been silent for {}: check that it is on, and `systemctl status lariat-agent` there",
             text::span(silence)
         )),
-        _ => host.bmc_account.as_ref().and_then(|account| account.warning()),
+        _ => host.bmc_account.as_ref().and_then(|account| account.warning(catalog, &host.declared)),
     };
 
     let declared = host.declared;
+    let bmc_account = host.bmc_account.map(|account| account.status(catalog, &declared));
     let effective = catalog.effective(&declared.spec);
     let image = effective.image.as_ref().and_then(|name| catalog.images.get(name));
     let image_family = image.map(|image| image.family);
@@ -151,7 +152,7 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
         built_from: host.built_from,
         image_family,
         seen_architecture: host.architecture,
-        bmc_account: host.bmc_account.map(|account| account.status()),
+        bmc_account,
     };
     View { name: declared.name, declared: declared.spec, status }
 }

@@ -1,6 +1,6 @@
 //! Power and the boot device, through a host's BMC.
 
-mod login;
+pub(crate) mod login;
 pub(crate) mod watch;
 
 use lariat_ipmi::{BootOverride, Session, Timing};

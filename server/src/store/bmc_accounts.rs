@@ -1,28 +1,89 @@
-//! The login that Lariat made on a host's BMC.
+//! The logins that Lariat keeps on a host's BMC.
 
-use lariat_model::bmc_setup::AccountStatus;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use lariat_model::bmc_setup::Settings;
 use serde::{Deserialize, Serialize};
 
-use super::{HostId, Result, Tx, sql::args};
+use super::{
+    HostId, Result, Tx,
+    sql::{args, json},
+};
 
-/// The column `hosts.bmc_account`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// The column `hosts.bmc_account`. Every password in it is sealed.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct BmcAccount {
-    proven: bool,
+    /// What the last proven set-up gave the BMC. Its user goes before the declared one.
+    pub(crate) made: Option<Settings>,
+    /// Each user whose password Lariat has set, or tried to.
+    pub(crate) users: BTreeMap<String, User>,
+    /// The latest set-up.
+    pub(crate) attempt: Option<Attempt>,
+    /// An operator wants a set-up, whether or not anything has changed.
+    pub(crate) requested: bool,
+    /// Why the latest rotation failed.
+    pub(crate) rotation_error: Option<String>,
+    /// Until then, the server does not log in of its own accord.
+    pub(crate) rests_until: Option<Timestamp>,
 }
 
-impl BmcAccount {
-    pub(crate) fn status(&self) -> AccountStatus {
-        AccountStatus { proven: self.proven }
-    }
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct User {
+    /// A set-up named it, or was allowed to take it over.
+    pub(crate) is_ours: bool,
+    /// The last of Lariat's that opened a session.
+    pub(crate) proven: Option<Password>,
+    /// The declared password that `proven` has made stale.
+    pub(crate) replaces: Option<String>,
+    /// Those that the BMC may have been given since, newest first.
+    pub(crate) pending: Vec<Password>,
+}
 
-    /// What is wrong with it, and what to do.
-    pub(crate) fn warning(&self) -> Option<String> {
-        None
-    }
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Password {
+    pub(crate) sealed: String,
+    pub(crate) made_at: Timestamp,
+}
+
+/// One live system's try at a set-up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Attempt {
+    pub(crate) credential: i64,
+    pub(crate) settings: Settings,
+    pub(crate) take_over: bool,
+    pub(crate) phase: Phase,
+    pub(crate) since: Timestamp,
+    /// Its cause and its remedy.
+    pub(crate) failure: Option<(String, String)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "snake_case")]
+pub(crate) enum Phase {
+    Ordered,
+    /// The agent may be changing the BMC.
+    Begun {
+        password: Password,
+        guid: Option<String>,
+        rejections: u8,
+    },
+    /// The agent may not have heard, and then puts back what was `before`.
+    Proven {
+        before: Option<Settings>,
+    },
+    Ended,
 }
 
 impl Tx {
+    /// The host must be locked.
+    pub(crate) async fn set_bmc_account(&mut self, id: HostId, account: &BmcAccount) -> Result<()> {
+        let sql = "UPDATE hosts SET bmc_account = $2 WHERE id = $1";
+        self.run(sql, args![id, json(account)]).await.map(drop)
+    }
+
     /// For a BMC that has been replaced.
     pub(crate) async fn forget_bmc_account(&mut self, id: HostId) -> Result<()> {
         self.run("UPDATE hosts SET bmc_account = NULL WHERE id = $1", args![id]).await.map(drop)

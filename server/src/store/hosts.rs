@@ -90,7 +90,7 @@ impl HostRow {
 
     /// Whether Lariat can log in to its BMC.
     pub(crate) fn has_bmc_login(&self) -> bool {
-        let is_made = self.bmc_account.as_ref().is_some_and(|account| account.status().proven);
+        let is_made = self.bmc_account.as_ref().is_some_and(BmcAccount::is_proven);
         let is_declared = self.declared.spec.bmc.as_ref().is_some_and(|bmc| bmc.has_login());
         self.declared.bmc_url.is_some() && (is_made || is_declared)
     }

@@ -1,6 +1,7 @@
 //! What may not be declared: alone, together, or about a machine in its present state.
 
 mod bmc;
+mod bmc_setup;
 mod image;
 mod network;
 mod subnet;
@@ -82,6 +83,7 @@ fn group_keys(keys: &Effective) -> Faults {
         "`params` is nested more than 16 deep",
     );
     kernel_args(&keys.kernel_args, &mut faults);
+    keys.bmc_setup.iter().for_each(|setup| bmc_setup::alone(setup, &mut faults));
     faults.0.extend(keys.network.iter().flat_map(|wiring| network::alone(wiring).0));
     faults.0.extend(keys.disk.as_ref().and_then(|disk| disk.check().err()).map(String::from));
     faults
@@ -242,6 +244,7 @@ pub(super) fn machines(
     problems: &mut Problems,
 ) {
     bmc::one_host_each(hosts, problems);
+    bmc_setup::addresses(after, hosts, problems);
     for Draft { old, new } in hosts {
         // A grant is for the machine and the disk that the operator confirmed, and no other.
         if let Some((row, build)) = old.and_then(|old| Some((old, old.busy_with()?))) {

@@ -1,0 +1,165 @@
+//! Which passwords a BMC may have, and what a login teaches. No I/O.
+
+use jiff::{SignedDuration, Timestamp};
+use lariat_model::bmc_setup::{AccountStatus, Origin, SetupState};
+use secrecy::ExposeSecret;
+
+use super::wanted;
+use crate::{
+    store::{
+        Catalog, Declared,
+        bmc_accounts::{BmcAccount, Password, Phase, User},
+    },
+    vault::{Purpose, Vault},
+};
+
+/// A password that was sent may take effect this much later: an agent's set-up takes minutes.
+pub(super) const IN_FLIGHT: SignedDuration = SignedDuration::from_mins(10);
+/// Each that is tried in vain counts towards a lock-out.
+const MOST_PENDING: usize = 2;
+
+fn declared_username(declared: &Declared) -> Option<&str> {
+    declared.spec.bmc.as_ref()?.username.as_deref()
+}
+
+/// The declared password, if it is this user's.
+fn declared_password<'a>(declared: &'a Declared, username: &str) -> Option<&'a String> {
+    declared.bmc_password.as_ref().filter(|_| declared_username(declared) == Some(username))
+}
+
+impl BmcAccount {
+    /// The user that Lariat logs in as.
+    pub(crate) fn username<'a>(&'a self, declared: &'a Declared) -> Option<&'a str> {
+        self.made.as_ref().map(|made| made.username.as_str()).or(declared_username(declared))
+    }
+
+    /// That user's possible passwords, sealed, the likeliest first.
+    pub(crate) fn passwords(&self, declared: &Declared, vault: &Vault) -> Vec<String> {
+        let Some(username) = self.username(declared) else { return Vec::new() };
+        let (given, user) = (declared_password(declared, username), self.users.get(username));
+        let Some(User { proven, replaces, pending, .. }) = user else {
+            return given.cloned().into_iter().collect();
+        };
+        // One that was changed by mistake and changed back is sealed anew, and is as stale as ever.
+        let open = |sealed: &String| vault.open(Purpose::BmcPassword, sealed);
+        let is_stale = |given: &String| {
+            let both = open(given).zip(replaces.as_ref().and_then(open));
+            both.is_some_and(|(given, stale)| given.expose_secret() == stale.expose_secret())
+        };
+        let first = match (given, proven) {
+            (Some(given), Some(_)) if !is_stale(given) => Some(given),
+            (_, Some(proven)) => Some(&proven.sealed),
+            (given, None) => given,
+        };
+        first.into_iter().chain(pending.iter().map(|password| &password.sealed)).cloned().collect()
+    }
+
+    /// Notes a password before the BMC can have it.
+    pub(super) fn expect(&mut self, username: &str, password: Password) {
+        let pending = &mut self.users.entry(username.into()).or_default().pending;
+        pending.insert(0, password);
+        pending.truncate(MOST_PENDING);
+    }
+
+    /// Notes that `sealed` has opened a session. Gives whether it was a pending one.
+    pub(crate) fn confirm(
+        &mut self,
+        declared: &Declared,
+        username: &str,
+        sealed: &str,
+        now: Timestamp,
+    ) -> bool {
+        let given = declared_password(declared, username);
+        let Some(user) = self.users.get_mut(username) else { return false };
+        let place = user.pending.iter().position(|password| password.sealed == sealed);
+        if let Some(place) = place {
+            user.proven = user.pending.drain(place..).next();
+            self.rotation_error = None;
+        } else if given.is_some_and(|given| given == sealed) {
+            let is_made = self.made.as_ref().is_some_and(|made| made.username == username);
+            user.proven = is_made.then(|| Password { sealed: sealed.into(), made_at: now });
+        } else if user.proven.as_ref().is_none_or(|proven| proven.sealed != sealed) {
+            // Somebody else has learnt more since this login began.
+            return false;
+        }
+        user.replaces = user.proven.as_ref().and(given.or(user.replaces.as_ref())).cloned();
+        user.pending.retain(|password| now.duration_since(password.made_at) < IN_FLIGHT);
+        place.is_some()
+    }
+
+    /// Gives up the login that goes before the declared one, and gives its user.
+    pub(super) fn step_back(&mut self, declared: &Declared) -> Option<String> {
+        let username = self.username(declared)?.to_owned();
+        let was_made = self.made.take().is_some();
+        // It may be the only one that works, so it is tried until the declared one is seen to.
+        let user = self
+            .users
+            .get_mut(&username)
+            .filter(|_| declared_username(declared) == Some(&username));
+        let own = user.and_then(|user| user.proven.take());
+        let was_own = own.map(|own| self.expect(&username, own)).is_some();
+        self.rotation_error = None;
+        (was_made || was_own).then_some(username)
+    }
+
+    /// Whether an agent may be changing the BMC.
+    pub(super) fn is_being_set_up(&self, now: Timestamp) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| {
+            matches!(attempt.phase, Phase::Begun { .. } | Phase::Proven { .. })
+                && now.duration_since(attempt.since) < IN_FLIGHT
+        })
+    }
+
+    pub(crate) fn is_proven(&self) -> bool {
+        self.made.is_some()
+    }
+
+    pub(crate) fn status(&self, catalog: &Catalog, declared: &Declared) -> AccountStatus {
+        let username = self.username(declared);
+        let user = username.and_then(|username| self.users.get(username));
+        let given = username.and_then(|username| declared_password(declared, username));
+        let own = user
+            .filter(|user| given.is_none() || given == user.replaces.as_ref())
+            .and_then(|user| user.proven.as_ref());
+        AccountStatus {
+            proven: self.is_proven(),
+            username: username.map(String::from),
+            origin: match own {
+                Some(_) if self.is_proven() => Some(Origin::Generated),
+                Some(_) => Some(Origin::Rotated),
+                None => given.map(|_| Origin::Declared),
+            },
+            changed_at: own.map(|own| own.made_at),
+            pending: user.is_some_and(|user| !user.pending.is_empty()),
+            settings: self.made.clone(),
+            setup: self.setup_state(catalog, declared),
+        }
+    }
+
+    fn setup_state(&self, catalog: &Catalog, declared: &Declared) -> Option<SetupState> {
+        let (settings, _) = wanted(catalog, declared)?;
+        Some(match self.attempt.as_ref().filter(|attempt| attempt.settings == settings) {
+            Some(attempt) if attempt.failure.is_some() => SetupState::Failed,
+            Some(attempt) if matches!(attempt.phase, Phase::Ordered | Phase::Begun { .. }) => {
+                SetupState::Running
+            }
+            _ if self.requested || self.made != Some(settings) => SetupState::Due,
+            _ => SetupState::Done,
+        })
+    }
+
+    /// What is wrong with it, and what to do.
+    pub(crate) fn warning(&self, catalog: &Catalog, declared: &Declared) -> Option<String> {
+        let name = &declared.name;
+        let failure = self.attempt.as_ref().and_then(|attempt| attempt.failure.as_ref());
+        match (failure, &self.rotation_error) {
+            (Some((cause, remedy)), _) if wanted(catalog, declared).is_some() => Some(format!(
+                "its BMC was not set up: {cause}; {remedy}, then run `lariat host bmc setup {name}`"
+            )),
+            (_, Some(error)) if declared.bmc_url.is_some() => {
+                Some(format!("its BMC's password was not rotated: {error}"))
+            }
+            _ => None,
+        }
+    }
+}
