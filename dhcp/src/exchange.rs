@@ -100,9 +100,13 @@ impl Exchange<'_> {
 
     /// Says what to boot, if this NIC is to boot anything. `near` is an address on its network.
     pub(crate) fn add_boot_file(&self, reply: &mut Reply, nic: &Nic, near: Ipv4Addr) {
-        if nic.is_bmc || nic.skips_ipxe {
-            return;
+        if !nic.is_bmc && !nic.skips_ipxe {
+            self.lead_to_script(reply, near);
         }
+    }
+
+    /// Names the loader, or to iPXE its script, which is what decides where the machine goes.
+    pub(crate) fn lead_to_script(&self, reply: &mut Reply, near: Ipv4Addr) {
         let url = |path: String| format!("{}/boot/{path}", (self.network.boot_url)(near));
         let file = match self.client.next(self.network) {
             Next::Nothing | Next::UnknownArchitecture(_) => return,

@@ -1,4 +1,5 @@
-//! A machine that is no host gets an address from the pool, and nothing to boot.
+//! A machine that is no host gets an address from the pool, and something to boot only where the
+//! subnet has `discovery`.
 
 use dhcproto::v4::MessageType;
 use jiff::Timestamp;
@@ -11,7 +12,7 @@ const LEASE_SECONDS: u32 = 60 * 60;
 const DECLINED_FOR_SECONDS: u32 = 60 * 60;
 
 /// Of several subnets on one link: the one that the request is about, else the one where the
-/// machine has been before, else the first with room.
+/// machine has been before, else the first with room, and among those one with `discovery`.
 pub(crate) fn best_pool<'a>(
     subnets: impl Iterator<Item = &'a Subnet>,
     request: &Request,
@@ -24,6 +25,7 @@ pub(crate) fn best_pool<'a>(
             request.kind == MessageType::Discover || !subnet.is_in_pool(request.subject().into()),
             pool.and_then(|pool| pool.lease_of(request.mac)).is_none(),
             pool.and_then(|pool| pool.longest_free(now)).is_none(),
+            subnet.discovery().is_none(),
         )
     })
 }
@@ -35,6 +37,9 @@ pub(crate) fn answer(exchange: &Exchange<'_>, leases: &mut Leases) -> Result<Ans
     let seconds = subnet.lease_seconds.unwrap_or(LEASE_SECONDS);
     let grant = |kind, address| {
         let mut reply = exchange.grant(kind, address, seconds);
+        if subnet.discovery().is_some() {
+            exchange.lead_to_script(&mut reply, address);
+        }
         exchange.add_settings(&mut reply, None);
         exchange.send(&reply)
     };

@@ -13,6 +13,7 @@ use crate::{
     HostName, Name,
     agent::Stage,
     bmc_setup::AccountStatus,
+    discovery::Sighting,
     hardware::Hardware,
     inventory::{Architecture, BmcUrl, Disk, Effective, Family, Group, Host, Image, Kind, Subnet},
     lifecycle::{Build, HostState},
@@ -141,6 +142,9 @@ pub struct HostStatus {
     /// The login that `bmc_setup` made.
     #[serde(default)]
     pub bmc_account: Option<AccountStatus>,
+    /// Only until it is adopted.
+    #[serde(default)]
+    pub discovered: Option<Sighting>,
 }
 
 impl HostStatus {

@@ -13,7 +13,7 @@ use axum::{
 use lariat_model::{Mac, event::Event};
 
 use crate::{
-    App, Error, Peer, Result, config, directory,
+    App, Error, Peer, Result, config, directory, discovery,
     http::{Parsed, files},
     loaders::Loader,
     provision::boot,
@@ -68,7 +68,7 @@ async fn script(
     let arch = pairs.find_map(|pair| pair.strip_prefix("arch="));
     // A HEAD boots nothing, so it must not spend an attempt.
     let script = match mac.parse() {
-        Ok(mac) if method == Method::GET => boot::script(&app, mac, arch, peer.address).await,
+        Ok(mac) if method == Method::GET => discovery::script(&app, mac, arch, peer.address).await,
         _ => config::hostless_script(&app, "disk.ipxe", peer.address),
     };
     text("text/plain", script)

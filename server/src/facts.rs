@@ -21,7 +21,11 @@ const DEEPEST: usize = 32;
 pub async fn of(app: &App, _: &Operator, name: &HostName) -> Result<FactsView> {
     let mut tx = app.store.read().await?;
     let host = host_named(&mut tx, name).await?;
-    let uploads = tx.facts(host.id).await?;
+    read(&mut tx, host.id).await
+}
+
+pub(crate) async fn read(tx: &mut Tx, host: HostId) -> Result<FactsView> {
+    let uploads = tx.facts(host).await?;
     let updated_at = uploads.last().map(|(at, _)| *at);
     let facts = uploads.into_iter().flat_map(|(_, facts)| facts).collect();
     Ok(FactsView { updated_at, hardware: Hardware::from_facts(&facts), facts })

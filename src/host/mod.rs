@@ -151,7 +151,8 @@ fn state(host: &HostView) -> String {
 
 fn row(host: HostView) -> [String; 6] {
     let (status, group) = (&host.status, host.declared.group.to_string());
-    let addresses = text::list(status.addresses.values());
+    let leased = status.discovered.as_ref().map(|seen| &seen.address);
+    let addresses = text::list(status.addresses.values().chain(leased));
     [
         host.name.to_string(),
         state(&host),
@@ -172,6 +173,8 @@ fn describe(host: &HostView) -> String {
         ("host", Some(status.fqdn.clone())),
         ("state", Some(state(host))),
         ("warning", status.warning.clone()),
+        ("note", status.discovered.as_ref().and_then(|seen| seen.note.clone())),
+        ("in use", status.discovered.as_ref().map(|seen| seen.disks_in_use.join("\n"))),
         ("failure", failure.map(provision::describe_failure)),
         ("protected", declared.protected.then(|| "yes".into())),
         ("group", Some(declared.group.to_string())),

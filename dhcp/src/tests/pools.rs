@@ -30,6 +30,18 @@ fn a_stranger_gets_a_lease_that_outlives_a_restart_and_nothing_to_boot() {
 }
 
 #[test]
+fn with_discovery_a_strangers_firmware_is_led_to_its_script_and_other_clients_to_nothing() {
+    let mut lan = Lan::with(json!({"pool": "10.11.0.200-10.11.0.209", "discovery": true}));
+    let (for_host, offer) = (lan.ask(1, Discover, &[PXE]), lan.ask(100, Discover, &[PXE]));
+    assert_eq!((offer.message.yiaddr(), offer.file()), (address(200), for_host.file()));
+    assert_ne!(offer.file(), "");
+    assert_eq!(lan.ask(101, Discover, &[]).file(), "");
+
+    let mut off = Lan::with(json!({"pool": "10.11.0.200-10.11.0.209", "discovery": false}));
+    assert_eq!(off.ask(100, Discover, &[PXE]).file(), "");
+}
+
+#[test]
 fn a_lease_is_renewed_rebound_and_confirmed_after_a_reboot() {
     let mut lan = lan(4);
     let own = lan.obtain(100);

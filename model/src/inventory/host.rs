@@ -143,6 +143,33 @@ fn own_or<T: Clone>(own: &Option<T>, inherited: &Option<T>) -> Option<T> {
 }
 
 impl Host {
+    /// It overrides nothing.
+    pub fn new(group: Name, macs: Vec<Mac>) -> Self {
+        Self {
+            group,
+            macs,
+            bmc: None,
+            pins: BTreeMap::new(),
+            installed: false,
+            protected: false,
+            image: None,
+            subnets: None,
+            network: None,
+            ssh_keys: None,
+            params: Params::new(),
+            console: None,
+            kernel_args: None,
+            firmware: None,
+            architecture: None,
+            local_boot: None,
+            disk: None,
+            auto_updates: None,
+            bmc_setup: None,
+            roles: (),
+            wipe: (),
+        }
+    }
+
     pub fn effective(&self, group: &Group) -> Effective {
         inherit!(self, group)
     }

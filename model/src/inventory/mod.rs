@@ -5,6 +5,7 @@
 
 mod bmc;
 mod boot;
+mod discovery;
 mod disk;
 mod host;
 mod image;
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 
 pub use bmc::{Bmc, BmcUrl};
 pub use boot::{Architecture, Console, Firmware, KernelArg, LocalBoot, SshKey};
+pub use discovery::{Condition, Discovery, DiscoveryKey, Rule};
 pub use disk::{Disk, DiskSelector};
 pub use host::{Effective, Group, Host, Params};
 pub use image::*;
@@ -134,7 +136,7 @@ mod unsupported {
         )+};
     }
 
-    keys!(roles, discovery, wipe);
+    keys!(roles, wipe);
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -154,12 +156,10 @@ mod tests {
 
     #[test]
     fn what_is_not_supported_is_refused_by_name() {
-        let subnet = |key: &str, value: &str| json!({"subnets": {"a": {"purpose": "private", "cidr": "10.0.0.0/24", key: value}}});
         for (inventory, name) in [
             (json!({"roles": {}}), "`roles`"),
             (json!({"groups": {"a": {"roles": ["motd"]}}}), "`roles`"),
             (json!({"groups": {"a": {"wipe": true}}}), "`wipe`"),
-            (subnet("discovery", "true"), "`discovery`"),
             (json!({"images": {"a": {"family": "windows"}}}), "`windows`"),
         ] {
             let refusal = refusal(inventory);

@@ -5,7 +5,7 @@ use std::{fmt, net::IpAddr, str::FromStr};
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{is_default, unsupported};
+use super::{Discovery, DiscoveryKey, is_default};
 use crate::{Domain, Invalid, serde_as_text, words};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,8 +40,9 @@ pub struct Subnet {
     /// The tag that `bmc_setup` gives the BMCs of an IPMI subnet.
     #[serde(default, skip_serializing_if = "is_default")]
     pub vlan: Option<u16>,
-    #[serde(default, skip_serializing, deserialize_with = "unsupported::discovery")]
-    pub discovery: (),
+    /// Boots the live system on machines that are no host.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub discovery: Option<DiscoveryKey>,
 }
 
 words! {
@@ -78,6 +79,11 @@ impl Subnet {
     /// Whether Lariat tells the machines here what to boot, as their server or beside it.
     pub fn answers_boots(&self) -> bool {
         matches!(self.dhcp, Some(Dhcp::Serve | Dhcp::Proxy))
+    }
+
+    /// None where it is off.
+    pub fn discovery(&self) -> Option<&Discovery> {
+        self.discovery.as_ref()?.settings()
     }
 
     pub fn is_in_pool(&self, address: IpAddr) -> bool {

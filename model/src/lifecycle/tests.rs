@@ -14,7 +14,7 @@ fn after(inputs: &[Input]) -> Build {
 
 #[test]
 fn every_step_has_a_deadline_and_fails_with_its_cause_and_remedy() {
-    for (done, &step) in Step::ALL.iter().enumerate() {
+    for (done, step) in after(&[]).steps().enumerate() {
         let build = after(&TO_LEAVE[..done]);
         assert_eq!(build.advance(&Tick, build.deadline), Ok(build.clone()));
         let failed = build.advance(&Tick, build.deadline + SignedDuration::from_secs(1)).unwrap();
@@ -70,8 +70,51 @@ fn an_installer_without_an_agent_goes_from_its_boot_to_writing_and_has_deadlines
     }
 }
 
+/// Its agent has just called.
+fn live(grant: Grant) -> Build {
+    Build { grant, ..after(&TO_LEAVE[..4]) }.advance(&Enrolled(1), START).unwrap()
+}
+
+#[test]
+fn a_wait_ends_with_a_boot_or_its_deadline_and_leaves_the_state_as_it_was() {
+    let discovered = live(Grant::Discover).advance(&Surveyed(1), START).unwrap();
+    for waiting in [discovered, live(Grant::Rescue)] {
+        let late = waiting.deadline + SignedDuration::from_secs(1);
+        for (input, now) in [(NetworkBoot, START), (Left, START), (Tick, late)] {
+            let ended = waiting.advance(&input, now).unwrap();
+            assert_eq!(
+                (ended.outcome, ended.host_state()),
+                (Some(Outcome::Done), HostState::Built)
+            );
+        }
+    }
+}
+
+#[test]
+fn only_a_discovery_that_waits_turns_into_an_install() {
+    let waiting = live(Grant::Discover).advance(&Surveyed(1), START).unwrap();
+    let install = waiting.turn_to_install(START).unwrap();
+    assert_eq!(install.advance(&AskedLeave(1), START).unwrap().writer, Some(1));
+    let cancelled = waiting.advance(&Cancelled, START).unwrap();
+    for other in [live(Grant::Discover), live(Grant::Rescue), live(Grant::Wipe), cancelled] {
+        assert!(other.turn_to_install(START).is_err());
+    }
+}
+
+#[test]
+fn a_wipe_fails_the_host_only_once_it_has_begun() {
+    let state_when_overdue = |build: Build| {
+        let failed = build.advance(&Tick, build.deadline + SignedDuration::from_secs(1)).unwrap();
+        assert!(failed.failure.is_some());
+        failed.host_state()
+    };
+    let wiping = live(Grant::Wipe).advance(&AskedLeaveToWipe(1), START).unwrap();
+    assert_eq!(state_when_overdue(live(Grant::Wipe)), HostState::Built);
+    assert_eq!(state_when_overdue(wiping), HostState::Failed);
+}
+
 fn any_input() -> impl Strategy<Value = Input> {
-    (0..16, 0..=MOST_ATTEMPTS).prop_map(|(kind, attempt)| match kind {
+    (0..21, 0..=MOST_ATTEMPTS).prop_map(|(kind, attempt)| match kind {
         0 => ImageReady,
         1 => PoweredOff,
         2 => PoweredOn,
@@ -82,6 +125,10 @@ fn any_input() -> impl Strategy<Value = Input> {
         12 => CheckedInFromDisk(attempt),
         13 => Failed { attempt: Some(attempt), cause: "c".into(), remedy: "r".into(), log: None },
         14 => Cancelled,
+        15 => Surveyed(attempt),
+        16 | 17 => AskedLeaveToWipe(attempt),
+        18 => Wiped(attempt),
+        19 => Left,
         _ => Tick,
     })
 }
@@ -93,19 +140,23 @@ proptest! {
     fn no_order_of_events_breaks_the_grant(
         done in 0..=TO_LEAVE.len(),
         agentless: bool,
+        grant in prop::sample::select(Grant::ALL),
         events in prop::collection::vec((any_input(), 0..6_i64), 0..40),
     ) {
-        let done = if agentless { done.min(4) } else { done };
-        let (mut build, mut now) = (Build { agentless, ..after(&TO_LEAVE[..done]) }, START);
+        let agentless = agentless && grant == Grant::Install;
+        let done = if agentless || grant != Grant::Install { done.min(4) } else { done };
+        let (mut build, mut now) = (Build { grant, agentless, ..after(&TO_LEAVE[..done]) }, START);
         for (input, minutes) in events {
             now += SignedDuration::from_mins(minutes);
             let Ok(next) = build.advance(&input, now) else { continue };
             let in_time = build.is_open() && now <= build.deadline;
             prop_assert!(next.attempts <= MOST_ATTEMPTS);
-            let is_late_success = build.timed_out && next.outcome == Some(Outcome::Built);
+            let is_late_success = build.timed_out && matches!(input, Installed(_) | CheckedInFromDisk(_) | Wiped(_));
             prop_assert!(build.is_open() || next.outcome == build.outcome || is_late_success);
             prop_assert!(next.attempts == build.attempts || in_time);
-            if let AskedLeave(attempt) = input {
+            if let AskedLeave(attempt) | AskedLeaveToWipe(attempt) = input {
+                let needed = if input == AskedLeave(attempt) { Grant::Install } else { Grant::Wipe };
+                prop_assert_eq!(grant, needed);
                 let earliest = if agentless { Step::Live } else { Step::Checks };
                 prop_assert!(in_time && attempt == build.attempts && build.step >= earliest);
             } else {
@@ -114,6 +165,8 @@ proptest! {
             prop_assert!(next.outcome != Some(Outcome::Built) || next.writer.is_some());
             prop_assert!(next.outcome != Some(Outcome::Failed) || next.failure.is_some());
             prop_assert!(!agentless || next.step != Step::Checks && next.first_check_in.is_none());
+            prop_assert!(next.grant == grant && next.steps().any(|step| step == next.step));
+            prop_assert!(next.outcome != Some(Outcome::Built) || grant == Grant::Install);
             build = next;
         }
     }

@@ -46,7 +46,7 @@ impl<'a> Renderer<'a> {
             app,
             catalog,
             host,
-            effective: catalog.effective(spec),
+            effective: catalog.keys_of(host),
             mac: mac.or(spec.macs.first().copied()),
         }
     }
@@ -58,6 +58,11 @@ impl<'a> Renderer<'a> {
     /// Has iPXE ask again, and say what it runs on.
     pub(crate) fn architecture_script(&self) -> Result<String> {
         self.script("architecture.ipxe", &self.context(Value::Null))
+    }
+
+    /// Has iPXE ask again shortly.
+    pub(crate) fn wait_script(&self) -> Result<String> {
+        self.script("wait.ipxe", &self.context(Value::Null))
     }
 
     /// Only a custom installer's holds the token.
@@ -167,7 +172,7 @@ impl<'a> Renderer<'a> {
     fn agent_config(&self, stage: Stage, token: Option<&str>) -> String {
         let config = agent::Config {
             stage,
-            servers: self.app.site.servers_for(self.network().boot_address()),
+            servers: self.app.site.servers_for(self.boot_address()),
             token: token.map(String::from),
             server_time: token.map(|_| self.app.now()),
         };
@@ -179,9 +184,14 @@ impl<'a> Renderer<'a> {
         Network { catalog, host, effective, boot_mac: self.mac }
     }
 
+    /// The address that the machine boots with.
+    fn boot_address(&self) -> Option<IpAddr> {
+        self.network().boot_address().or(self.host.discovered.as_ref().map(|seen| seen.address))
+    }
+
     fn url(&self, route: &str) -> String {
         let mac = self.mac.map(Mac::hyphenated).unwrap_or_default();
-        format!("{}/boot/{route}/{mac}", self.app.site.boot_url(self.network().boot_address()))
+        format!("{}/boot/{route}/{mac}", self.app.site.boot_url(self.boot_address()))
     }
 
     fn files_url(&self) -> String {
@@ -193,7 +203,7 @@ impl<'a> Renderer<'a> {
         let fqdn = declared.name.fqdn(self.catalog.domain.as_ref());
         let recorded_disk = || self.host.record.disk.as_ref().map(|disk| disk.selector());
         json!({
-            "server": server(self.app, self.network().boot_address()),
+            "server": server(self.app, self.boot_address()),
             "host": {
                 "name": declared.name,
                 "domain": self.catalog.domain,

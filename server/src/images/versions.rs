@@ -47,7 +47,7 @@ async fn survey(app: &App, tx: &mut Tx, holdings: &Holdings) -> Result<Survey> {
             }
         }
     }
-    for host in tx.hosts().await? {
+    for host in tx.machines().await? {
         if let Some(terms) = host.open_build().map(|build| &build.terms) {
             needed.extend(terms.blobs());
             let releases = match terms.release {

@@ -14,6 +14,7 @@ use std::net::IpAddr;
 use lariat_model::{
     HostName,
     api::Applied,
+    discovery::DiscoveryEvent,
     event::Event,
     inventory::{Inventory, Kind},
 };
@@ -70,21 +71,37 @@ pub enum Expected {
 
 pub async fn edit(app: &App, operator: &Operator, edit: Edit) -> Result<Applied> {
     let mut tx = app.store.write().await?;
+    let applied = edit_in(app, &mut tx, Actor::Operator(operator), edit).await?;
+    if !applied.changes.is_empty() {
+        tx.commit().await?;
+        app.directory.doubt();
+    }
+    Ok(applied)
+}
+
+/// As [`edit`], in the caller's transaction. After committing, it calls `app.directory.doubt()`.
+pub(crate) async fn edit_in(
+    app: &App,
+    tx: &mut Tx,
+    actor: Actor<'_>,
+    edit: Edit,
+) -> Result<Applied> {
     tx.lock_inventory().await?;
+    let (hosts, discovered) =
+        tx.machines().await?.into_iter().partition(|host| host.discovered.is_none());
     let world = World {
         catalog: tx.catalog().await?,
-        hosts: tx.hosts().await?,
+        hosts,
+        discovered,
         reserved: tx.reserved_addresses().await?,
         freed: tx.freed_addresses().await?,
         leased: tx.standing_leases(app.now()).await?,
         own_addresses: app.site.own_addresses(),
     };
     let plan = plan::plan(&world, edit, &app.vault, |digest| app.blobs.has(digest))?;
-    let applied = write(app, &mut tx, operator, &world, plan).await?;
+    let applied = write(app, tx, actor, &world, plan).await?;
     if !applied.changes.is_empty() {
         tx.mark_directory_changed().await?;
-        tx.commit().await?;
-        app.directory.doubt();
     }
     Ok(applied)
 }
@@ -93,11 +110,11 @@ pub async fn edit(app: &App, operator: &Operator, edit: Edit) -> Result<Applied>
 async fn write(
     app: &App,
     tx: &mut Tx,
-    operator: &Operator,
+    actor: Actor<'_>,
     world: &World,
     plan: Plan,
 ) -> Result<Applied> {
-    let (now, actor) = (app.now(), Actor::Operator(operator));
+    let now = app.now();
     tx.replace_catalog(&world.catalog, &plan.catalog).await?;
 
     let mut known: Vec<_> = plan.hosts.iter().filter_map(|write| write.id).collect();
@@ -124,6 +141,11 @@ async fn write(
             (None, Some(id)) => tx.delete_host(id).await.map(|()| id)?,
             (None, None) => continue,
         };
+        let was = world.discovered.iter().find(|found| found.id == id && write.declared.is_some());
+        if let Some(found) = was {
+            let adopted = DiscoveryEvent::Adopted { was: found.declared.name.clone() };
+            timeline::record(app, tx, actor, id, Event::Discovery(adopted)).await?;
+        }
         changes.push((Some(id), write.change));
     }
     for (host, change) in &changes {

@@ -1,6 +1,10 @@
 //! Works out all that an edit would do, or all that is wrong with it. No I/O.
 
-use std::{collections::BTreeMap, fmt::Display, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fmt::Display,
+    net::IpAddr,
+};
 
 use jiff::Timestamp;
 use lariat_model::{
@@ -24,6 +28,8 @@ use crate::{
 pub(super) struct World {
     pub(super) catalog: Catalog,
     pub(super) hosts: Vec<HostRow>,
+    /// Not of the inventory, but they hold names and MACs.
+    pub(super) discovered: Vec<HostRow>,
     pub(super) reserved: BTreeMap<IpAddr, Former>,
     pub(super) freed: BTreeMap<IpAddr, Timestamp>,
     /// Some may be from a pool that has since moved, or for a host that has since been deleted.
@@ -87,7 +93,15 @@ pub(super) fn plan(
     vault: &Vault,
     has_blob: impl Fn(Digest) -> bool,
 ) -> Result<Plan> {
-    let Edit { declare, delete, renames, only_if } = edit;
+    let Edit { mut declare, delete, renames, only_if } = edit;
+    // What GET gave for a discovered machine changes nothing when it is PUT.
+    for HostRow { declared: found, .. } in &world.discovered {
+        if declare.hosts.get(&found.name) == Some(&found.spec)
+            && !world.catalog.groups.contains_key(&found.spec.group)
+        {
+            declare.hosts.remove(&found.name);
+        }
+    }
     only_if.map_or(Ok(()), |precondition| check_precondition(world, &precondition))?;
     if let Some((kind, name)) = &delete
         && current_etag(world, *kind, name).is_none()
@@ -136,12 +150,40 @@ pub(super) fn plan(
             declared: Some(draft.new),
         });
     }
-    hosts.extend(gone.map(|old| HostWrite {
+    let displaced = absorb(&world.discovered, &mut hosts, deleted(Kind::Host));
+    hosts.extend(gone.into_iter().chain(displaced).map(|old| HostWrite {
         id: Some(old.id),
         declared: None,
         change: change(Action::Deleted, Kind::Host, &old.declared.name),
     }));
     Ok(Plan { catalog, catalog_changes: changes, hosts, addresses, installed_macs })
+}
+
+/// A new host with a discovered machine's MAC is that machine. Gives the discovered machines that
+/// must go: the one that is deleted, and those whose name or MAC some other host takes.
+fn absorb<'a>(
+    discovered: &'a [HostRow],
+    writes: &mut [HostWrite],
+    deleted: Option<&str>,
+) -> Vec<&'a HostRow> {
+    let (mut by_mac, mut names) = (HashMap::new(), BTreeSet::from_iter(deleted.map(String::from)));
+    for (place, write) in writes.iter().enumerate() {
+        if let Some(host) = &write.declared {
+            by_mac.extend(host.spec.macs.iter().map(|&mac| (mac, place)));
+            names.insert(host.name.to_string());
+        }
+    }
+    let is_displaced = |found: &&HostRow| {
+        let takers = || found.declared.spec.macs.iter().filter_map(|mac| by_mac.get(mac).copied());
+        match takers().find(|&place| writes[place].id.is_none()) {
+            Some(place) => {
+                writes[place].id = Some(found.id);
+                false
+            }
+            None => takers().next().is_some() || names.contains(found.declared.name.as_str()),
+        }
+    };
+    discovered.iter().filter(is_displaced).collect()
 }
 
 fn current_etag(world: &World, kind: Kind, name: &str) -> Option<String> {
@@ -151,7 +193,11 @@ fn current_etag(world: &World, kind: Kind, name: &str) -> Option<String> {
         Kind::Image => catalog.images.get(&name.parse().ok()?).map(etag),
         Kind::Group => catalog.groups.get(&name.parse().ok()?).map(etag),
         Kind::Host => {
-            let host = world.hosts.iter().find(|host| host.declared.name.as_str() == name)?;
+            let host = world
+                .hosts
+                .iter()
+                .chain(&world.discovered)
+                .find(|host| host.declared.name.as_str() == name)?;
             Some(etag(&host.declared.spec))
         }
     }

@@ -6,10 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     HostName,
     api::{
-        GroupStatus, GroupView, HostStatus, HostView, ImageView, SubnetStatus, SubnetView, View,
+        FactsView, GroupStatus, GroupView, HostStatus, HostView, ImageView, SubnetStatus,
+        SubnetView, View,
     },
     inventory::Family,
-    lifecycle::{HostState, Outcome},
+    lifecycle::{HostState, Outcome, Step},
     query::Query,
     text,
 };
@@ -19,12 +20,14 @@ use crate::{
     App, Result,
     access::Operator,
     app::host_named,
+    facts,
     store::{Catalog, HostRow},
     vault,
 };
 
 /// As Foreman's "out of sync".
 const INACTIVE_AFTER: SignedDuration = SignedDuration::from_mins(30);
+const GONE_AFTER: SignedDuration = SignedDuration::from_mins(5);
 const FIRST_CHECK_IN_WITHIN: SignedDuration = SignedDuration::from_mins(20);
 
 /// Stands for a thing's declared keys, so a check-in does not change it.
@@ -90,8 +93,15 @@ pub async fn hosts(app: &App, _: &Operator, search: &str) -> Result<Vec<HostView
     let query: Query = search.parse()?;
     let mut tx = app.store.read().await?;
     let (catalog, now) = (tx.catalog().await?, app.now());
-    let views = tx.hosts().await?.into_iter().map(|host| view(&catalog, host, now));
-    let mut views: Vec<HostView> = views.filter(|host| query.matches(host)).collect();
+    let (mut views, mut known) = (Vec::new(), FactsView::default());
+    for host in tx.machines().await? {
+        if query.needs_facts() {
+            known = facts::read(&mut tx, host.id).await?;
+        }
+        views.extend(
+            Some(view(&catalog, host, now)).filter(|host| query.matches_with(host, &known)),
+        );
+    }
     views.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(views)
 }
@@ -103,6 +113,7 @@ pub async fn host(app: &App, _: &Operator, name: &HostName) -> Result<HostView> 
 }
 
 pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView {
+    let effective = catalog.keys_of(&host);
     let (state, build) = (host.state(), host.build.map(|build| build.progress));
     // What a custom installer wrote has no agent to hear from.
     let has_agent = host.built_from.as_ref().is_none_or(|image| image.family != Family::Custom);
@@ -111,11 +122,16 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
     let silence = now.duration_since(host.last_seen.max(built_at).unwrap_or(host.created_at));
     let inactive = has_agent && state == HostState::Built && silence >= INACTIVE_AFTER;
 
+    let is_waiting = build.as_ref().is_some_and(|it| it.is_open() && it.step == Step::Waiting);
     let awaited = built_at.filter(|_| built.is_some_and(|build| build.first_check_in.is_none()));
     let warning = match awaited.map(|built_at| now.duration_since(built_at)) {
         Some(wait) if wait >= FIRST_CHECK_IN_WITHIN => Some(format!(
             "its disk was written {} ago, and it has not checked in from it: look at its console and boot order",
             text::span(wait)
+        )),
+        _ if is_waiting && silence >= GONE_AFTER => Some(format!(
+            "its live system has been silent for {}: check that it is on",
+            text::span(silence)
         )),
         _ if inactive => Some(format!(
             "it has been silent for {}: check that it is on, and `systemctl status lariat-agent` there",
@@ -126,7 +142,6 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
 
     let declared = host.declared;
     let bmc_account = host.bmc_account.map(|account| account.status(catalog, &declared));
-    let effective = catalog.effective(&declared.spec);
     let image = effective.image.as_ref().and_then(|name| catalog.images.get(name));
     let image_family = image.map(|image| image.family);
     let disk = (&effective.disk, &host.record.disk, image_family == Some(Family::Custom));
@@ -153,6 +168,7 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
         image_family,
         seen_architecture: host.architecture,
         bmc_account,
+        discovered: host.discovered,
     };
     View { name: declared.name, declared: declared.spec, status }
 }

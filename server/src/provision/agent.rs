@@ -23,6 +23,8 @@ use crate::{
     timeline::{self, Actor},
 };
 
+/// Anyone who can plug a machine in can send these.
+const LARGEST_UNADOPTED: usize = 256 << 10;
 const LIVE_INTERVAL_SECONDS: u64 = 5;
 /// Longer than a BMC takes to be set up, during which the agent asks for nothing.
 const LISTENING_FOR: SignedDuration = SignedDuration::from_mins(3);
@@ -114,6 +116,10 @@ async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Order> {
         return Ok(match (refusal, progress.grant) {
             (Refusal::Closed(Outcome::Built), _) if credential.on_disk => Order::Reboot,
             (Refusal::Closed(Outcome::Cancelled), _) if progress.writer.is_none() => Order::Reboot,
+            // It should never have come here, and has a system of its own to boot.
+            (Refusal::Closed(Outcome::Failed), Grant::Discover) if !progress.timed_out => {
+                Order::Reboot
+            }
             (Refusal::Closed(Outcome::Done), Grant::Wipe) => match host.state() {
                 HostState::Built => Order::Reboot,
                 _ => Order::PowerOff,
@@ -127,6 +133,7 @@ async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Order> {
         Grant::Rescue => Order::Wait,
         Grant::Wipe => Order::Wipe(Box::new(wipe::order(host, build))),
         Grant::Discover if progress.step == Step::Checks => Order::Survey,
+        Grant::Discover if host.discovered.is_some() => Order::Wait,
         Grant::Discover | Grant::Install
             if progress.step != Step::Install
                 && bmc_setup::is_due(app, &catalog, host, credential) =>
@@ -257,6 +264,13 @@ pub(crate) async fn upload_facts(app: &App, caller: Caller, Facts { facts }: Fac
     let mut tx = app.store.write().await?;
     let agent = identify(app, &mut tx, caller, Intent::Write).await?;
     check_standing(app, &agent)?;
+    if agent.host.discovered.is_some()
+        && serde_json::json!(facts).to_string().len() > LARGEST_UNADOPTED
+    {
+        let why =
+            format!("`facts` may have {LARGEST_UNADOPTED} bytes until the machine is adopted");
+        return Err(Error::TooLarge(why));
+    }
     let word = |key: &str| facts.get(key).and_then(|value| value.as_str());
     let stage = word("lifecycle_stage").and_then(|stage| stage.parse::<Stage>().ok());
     if let Some(firmware) = word("firmware").and_then(|firmware| firmware.parse::<Firmware>().ok())

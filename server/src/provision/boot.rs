@@ -30,7 +30,7 @@ pub(crate) async fn script(
     from: IpAddr,
 ) -> Result<String> {
     let mut tx = app.store.read().await?;
-    let Some(host) = host_with(&mut tx, mac).await? else {
+    let Some(host) = tx.host_with_mac(mac).await? else {
         return config::hostless_script(app, "disk.ipxe", from);
     };
     let catalog = tx.catalog().await?;
@@ -159,18 +159,11 @@ pub(crate) async fn flatcar_file(
 }
 
 async fn granted(app: &App, tx: &mut Tx, mac: Mac) -> Result<(HostRow, BuildRow)> {
-    let host = host_with(tx, mac).await?.ok_or_else(|| no_grant(mac))?;
+    let host = tx.host_with_mac(mac).await?.ok_or_else(|| no_grant(mac))?;
     let grants =
         |build: &&BuildRow| build.progress.grants(build.progress.attempts, app.now()).is_ok();
     let build = host.build.as_ref().filter(grants).cloned().ok_or_else(|| no_grant(mac))?;
     Ok((host, build))
-}
-
-async fn host_with(tx: &mut Tx, mac: Mac) -> Result<Option<HostRow>> {
-    match tx.host_id_by_mac(mac).await? {
-        Some(id) => Ok(tx.host(id).await?),
-        None => Ok(None),
-    }
 }
 
 fn no_grant(mac: Mac) -> Error {

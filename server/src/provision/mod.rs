@@ -18,7 +18,7 @@ use lariat_model::{
     lifecycle::{Build, Grant, Input, Outcome},
 };
 pub use opening::start;
-pub(crate) use opening::{live_terms, open};
+pub(crate) use opening::{install, live_terms, open};
 
 use crate::{
     App, Error, Result,

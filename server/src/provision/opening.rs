@@ -131,8 +131,7 @@ pub(crate) async fn open(
         }
         terms.restarts_live = waiting.is_some() && !has_bmc;
         let agentless = terms.image.family == Family::Custom;
-        let build =
-            Build { grant, agentless, ..Build::open(host.state_between_builds(), has_bmc, now) };
+        let build = Build { grant, agentless, ..Build::open(host.state_as_host(), has_bmc, now) };
         tx.add_build(host.id, &build, &terms).await?;
         message = format!("{name} is {}.", build.host_state());
         let wanted = (&image, &terms.image);

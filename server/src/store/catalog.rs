@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use lariat_model::{
     Domain, Name,
-    inventory::{Effective, Group, Host, Image, Kind, Subnet},
+    inventory::{Discovery, Effective, Group, Host, Image, Kind, Subnet},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Result, Tx,
+    HostRow, Result, Tx,
     sql::{args, json},
 };
 
@@ -25,6 +25,19 @@ pub(crate) struct Catalog {
 impl Catalog {
     pub(crate) fn effective(&self, host: &Host) -> Effective {
         host.effective(self.groups.get(&host.group).unwrap_or(&Group::default()))
+    }
+
+    /// As [`Self::effective`], for a machine that may be only discovered.
+    pub(crate) fn keys_of(&self, machine: &HostRow) -> Effective {
+        match &machine.discovered {
+            None => self.effective(&machine.declared.spec),
+            Some(seen) => (self.discovery(&seen.subnet))
+                .map_or_else(Effective::default, |discovery| discovery.effective(&self.images)),
+        }
+    }
+
+    pub(crate) fn discovery(&self, subnet: &Name) -> Option<&Discovery> {
+        self.subnets.get(subnet)?.discovery()
     }
 }
 

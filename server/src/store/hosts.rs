@@ -7,6 +7,7 @@ use lariat_model::{
     HostName, Mac, Name,
     agent::Stage,
     api::{BuiltFrom, Power},
+    discovery::Sighting,
     inventory::{Architecture, BmcUrl, Disk, Firmware, Host},
     lifecycle::{Grant, HostState},
 };
@@ -65,14 +66,17 @@ pub(crate) struct HostRow {
     pub(crate) last_seen: Option<Timestamp>,
     pub(crate) last_seen_from: Option<IpAddr>,
     pub(crate) build: Option<BuildRow>,
+    /// Only until it is adopted.
+    pub(crate) discovered: Option<Sighting>,
 }
 
 impl HostRow {
     pub(crate) fn state(&self) -> HostState {
-        self.state_between_builds()
+        if self.discovered.is_some() { HostState::Discovered } else { self.state_as_host() }
     }
 
-    pub(crate) fn state_between_builds(&self) -> HostState {
+    /// Its state if it is adopted, or once it is.
+    pub(crate) fn state_as_host(&self) -> HostState {
         match self.build.as_ref().map_or(HostState::Ready, |build| build.progress.host_state()) {
             HostState::Ready if self.came_installed => HostState::Built,
             state => state,
@@ -119,14 +123,22 @@ impl HostRow {
             stage: row.text_or_null("stage")?,
             last_seen: row.time_or_null("last_seen")?,
             last_seen_from: row.text_or_null("last_seen_from")?,
+            discovered: row.json_or_null("discovered")?,
             build: row.int_or_null("build_id")?.map(|_| BuildRow::read(row)).transpose()?,
         })
     }
 }
 
 impl Tx {
-    /// In the order of their ids.
+    /// Those of the inventory, in the order of their ids.
     pub(crate) async fn hosts(&mut self) -> Result<Vec<HostRow>> {
+        let mut hosts = self.machines().await?;
+        hosts.retain(|host| host.discovered.is_none());
+        Ok(hosts)
+    }
+
+    /// The hosts, and the discovered machines among them.
+    pub(crate) async fn machines(&mut self) -> Result<Vec<HostRow>> {
         self.hosts_between(0, HostId::MAX).await
     }
 
@@ -143,7 +155,7 @@ impl Tx {
     async fn hosts_between(&mut self, first: HostId, last: HostId) -> Result<Vec<HostRow>> {
         let sql = "SELECT hosts.id, name, spec, created_at, came_installed, bmc_url, bmc_password,
                           bmc_suite, record, power, power_seen, firmware, stage, last_seen,
-                          last_seen_from, architecture, built_from, bmc_account,
+                          last_seen_from, architecture, built_from, bmc_account, discovered,
                           builds.id AS build_id, host_id, progress, terms,
                           (SELECT count(*) FROM macs JOIN installed_macs USING (mac)
                            WHERE macs.host_id = hosts.id) AS installed_macs
@@ -172,6 +184,13 @@ impl Tx {
         self.first(sql, args![text(mac)], |row| row.int("host_id")).await
     }
 
+    pub(crate) async fn host_with_mac(&mut self, mac: Mac) -> Result<Option<HostRow>> {
+        match self.host_id_by_mac(mac).await? {
+            Some(id) => self.host(id).await,
+            None => Ok(None),
+        }
+    }
+
     /// Lets go of all that is unique to a host, so that hosts can trade names, MACs, BMCs and
     /// addresses in one transaction. [`Tx::save_host`] or [`Tx::delete_host`] must follow.
     pub(crate) async fn vacate_host(&mut self, id: HostId) -> Result<()> {
@@ -190,7 +209,7 @@ impl Tx {
         let (sql, key) = match id {
             Some(id) => (
                 "UPDATE hosts SET name = $1, spec = $2, bmc_url = $3, bmc_password = $4,
-                                  came_installed = came_installed | $5
+                                  came_installed = came_installed | $5, discovered = NULL
                  WHERE id = $6 RETURNING id AS n",
                 id,
             ),

@@ -2,6 +2,7 @@
 
 mod bmc;
 mod bmc_setup;
+mod discovery;
 mod image;
 mod network;
 mod subnet;
@@ -50,6 +51,7 @@ pub(super) fn each_alone(
 ) {
     for (name, spec) in &declared.subnets {
         subnet::faults(spec).report(problems, Kind::Subnet, name);
+        discovery::faults(spec).report(problems, Kind::Subnet, name);
     }
     for (name, spec) in &declared.images {
         image::faults(spec, &has_blob).report(problems, Kind::Image, name);
@@ -119,6 +121,7 @@ pub(super) fn together(
     }
 
     let mut references = References { before, after, problems };
+    discovery::references(&mut references);
     for (name, group) in &after.groups {
         references.group_keys(Kind::Group, name.as_str(), &group.image, &group.subnets);
         references.network(Kind::Group, name.as_str(), group.network.as_deref());

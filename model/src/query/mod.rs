@@ -6,24 +6,21 @@
 //! one   := "not" one | "(" query ")" | TEXT OP TEXT | TEXT
 //! ```
 
+mod fields;
+
 use std::{iter::Peekable, str::FromStr, vec::IntoIter};
 
-use crate::{Invalid, Mac, api::HostView, lifecycle::HostState, text, words};
+use fields::canonical;
+
+use crate::{
+    Invalid, Size,
+    api::{FactsView, HostView},
+    lifecycle::HostState,
+    text, words,
+};
 
 const LONGEST: usize = 2_000;
 const DEEPEST: usize = 16;
-const FIELDS: &[&str] = &[
-    "name",
-    "state",
-    "group",
-    "image",
-    "version",
-    "architecture",
-    "mac",
-    "ip",
-    "power",
-    "inactive",
-];
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Query {
@@ -53,22 +50,36 @@ words! {
 }
 
 impl Query {
-    /// Case is ignored. A field with several values (`mac`, `ip`) matches when any does.
+    /// For a query that does not [ask for facts](Self::needs_facts).
     pub fn matches(&self, host: &HostView) -> bool {
+        self.matches_with(host, &FactsView::default())
+    }
+
+    /// Case is ignored. A field with several values (`mac`, `ip`) matches when any does.
+    pub fn matches_with(&self, host: &HostView, facts: &FactsView) -> bool {
+        let values = |field| fields::values(host, facts, field);
         match self {
-            Self::Any(queries) => queries.iter().any(|query| query.matches(host)),
-            Self::All(queries) => queries.iter().all(|query| query.matches(host)),
-            Self::Not(query) => !query.matches(host),
+            Self::Any(queries) => queries.iter().any(|query| query.matches_with(host, facts)),
+            Self::All(queries) => queries.iter().all(|query| query.matches_with(host, facts)),
+            Self::Not(query) => !query.matches_with(host, facts),
             Self::Word(word) => {
-                let mut values = ["name", "state", "group", "mac", "ip"]
-                    .into_iter()
-                    .flat_map(|field| values(host, field));
+                let mut values =
+                    ["name", "state", "group", "mac", "ip"].into_iter().flat_map(values);
                 let mac = canonical("mac", word);
                 values.any(|value| value.contains(word.as_str()) || value == mac)
             }
             Self::Compare { field, operator, value } => {
-                operator.holds(&values(host, field), &canonical(field, value))
+                operator.holds(&values(field), &canonical(field, value))
             }
+        }
+    }
+
+    pub fn needs_facts(&self) -> bool {
+        match self {
+            Self::Any(queries) | Self::All(queries) => queries.iter().any(Self::needs_facts),
+            Self::Not(query) => query.needs_facts(),
+            Self::Word(_) => false,
+            Self::Compare { field, .. } => fields::is_of_facts(field),
         }
     }
 }
@@ -86,40 +97,6 @@ impl Operator {
             Self::AtMost => orders.any(|order| order.is_le()),
             Self::Above => orders.any(|order| order.is_gt()),
             Self::Below => orders.any(|order| order.is_lt()),
-        }
-    }
-}
-
-/// A MAC or an address is found however it is spelled.
-fn canonical(field: &str, value: &str) -> String {
-    let respelled = match field {
-        "mac" => value.parse().map(|mac: Mac| mac.to_string()).ok(),
-        "ip" => value.parse().map(|address: std::net::IpAddr| address.to_string()).ok(),
-        _ => None,
-    };
-    respelled.unwrap_or_else(|| value.into())
-}
-
-fn values(host: &HostView, field: &str) -> Vec<String> {
-    fn all<T: ToString>(values: impl IntoIterator<Item = T>) -> Vec<String> {
-        values.into_iter().map(|value| value.to_string().to_lowercase()).collect()
-    }
-    let status = &host.status;
-    match field {
-        "name" => all([host.name.as_str(), &status.fqdn]),
-        "state" => all([status.state]),
-        "group" => all([&host.declared.group]),
-        "image" => all(&status.effective.image),
-        "version" => all(status.built_from.as_ref().map(|built| &built.version)),
-        "architecture" => all(status.architecture()),
-        "mac" => all(&host.declared.macs),
-        "ip" => all(status.addresses.values()),
-        "power" => all([status.power]),
-        "inactive" => all([status.inactive]),
-        _ => {
-            let param =
-                field.strip_prefix("params.").and_then(|key| status.effective.params.get(key));
-            all(param.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from)))
         }
     }
 }
@@ -207,14 +184,15 @@ impl Parser {
     }
 
     fn comparison(&mut self, field: String, operator: Operator) -> Result<Query, String> {
-        if !FIELDS.contains(&field.as_str()) && !field.starts_with("params.") {
-            return Err(format!("the fields are {} and params.NAME", text::list(FIELDS)));
-        }
+        fields::check(&field)?;
         let is_exact = matches!(operator, Operator::Equals | Operator::Differs);
         let is_state = |value: &str| value.to_lowercase().parse::<HostState>().is_ok();
         match self.0.nth(1) {
             Some(Token::Text(value)) if field == "state" && is_exact && !is_state(&value) => {
                 Err(format!("the states are {}", text::list(HostState::ALL)))
+            }
+            Some(Token::Text(value)) if field == "memory" && value.parse::<Size>().is_err() => {
+                Err("`memory` takes a size, such as 64GB".into())
             }
             Some(Token::Text(value)) => {
                 Ok(Query::Compare { field, operator, value: value.to_lowercase() })
@@ -249,7 +227,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::inventory::Effective;
+    use crate::{hardware::Hardware, inventory::Effective};
 
     fn finds(query: &str) -> bool {
         let mut effective = json!(Effective::default());
@@ -260,7 +238,16 @@ mod tests {
             "inactive": false, "addresses": {"a": "2001:db8::1"}, "power": "on", "needs_erase": true,
             "target": "",
         });
-        query.parse::<Query>().unwrap().matches(&serde_json::from_value(host).unwrap())
+        let facts = json!({
+            "dmi": {"manufacturer": "Dell Inc.", "product": {"name": "PowerEdge R640"}},
+            "memory": {"system": {"total_bytes": 67_000_000_000_u64}},
+            "disks": {"sda": {"model": "PM883"}, "sdb": {}},
+            "networking": {"interfaces": {"eno1": {"mac": "02:00:0a:bb:cc:0d"}}},
+            "lldp": {"eno1": {"system_name": "sw-a1", "port_id": "Gi1/0/7"}},
+        });
+        let facts = facts.as_object().unwrap().clone();
+        let facts = FactsView { updated_at: None, hardware: Hardware::from_facts(&facts), facts };
+        query.parse::<Query>().unwrap().matches_with(&serde_json::from_value(host).unwrap(), &facts)
     }
 
     #[test]
@@ -281,11 +268,26 @@ mod tests {
     }
 
     #[test]
+    fn hardware_and_raw_facts_can_be_asked_for() {
+        for query in [
+            "vendor ~ dell and model = \"PowerEdge R640\" and disks = 2 and disk ~ pm883",
+            "memory > 60GB memory < 64GiB",
+            "switch = sw-a1 port = gi1/0/7",
+            "facts.disks.sda.model = PM883",
+        ] {
+            assert!(finds(query) && query.parse::<Query>().unwrap().needs_facts(), "{query}");
+        }
+        assert!(!finds("serial ~ a or cpus > 0 or facts.disks ~ sda or facts.no.such = 1"));
+        assert!(!"name = a".parse::<Query>().unwrap().needs_facts());
+    }
+
+    #[test]
     fn a_broken_search_says_what_is_wrong() {
         for (query, why) in [
             ("colour = red", "the fields are"),
             ("state =", "needs a value"),
             ("state = faild", "the states are"),
+            ("memory > lots", "takes a size"),
             ("(a", "not closed"),
             ("a)", "has no `(`"),
             (&"(".repeat(99), "nested"),
