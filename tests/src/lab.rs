@@ -65,14 +65,20 @@ impl Lab {
 
     /// As [`Self::add_machine`], with more keys in the host's entry.
     pub fn add_machine_with(&mut self, spec: MachineSpec, keys: Value) -> Result<String> {
-        let number = u8::try_from(self.machines.len() + 1)?;
-        let machine = Machine::new(&self.network, number, spec, self.needs)?;
-        let name = machine.name().to_owned();
-        let mut host = machine.declaration(GROUP);
+        let name = self.add_stranger(spec)?;
+        let mut host = self.machine(&name)?.declaration(GROUP);
         for (key, value) in keys.as_object().context("a host's keys are a map")? {
             host[key] = value.clone();
         }
         self.server.apply(&json!({ "version": 1, "hosts": { &name: host } }))?;
+        Ok(name)
+    }
+
+    /// Adds a powered-off machine, and tells Lariat nothing.
+    pub fn add_stranger(&mut self, spec: MachineSpec) -> Result<String> {
+        let number = u8::try_from(self.machines.len() + 1)?;
+        let machine = Machine::new(&self.network, number, spec, self.needs)?;
+        let name = machine.name().to_owned();
         self.machines.push(machine);
         Ok(name)
     }

@@ -5,6 +5,7 @@
 
 mod assets;
 mod cookie;
+mod discovery;
 mod format;
 mod guard;
 mod hosts;
@@ -43,6 +44,7 @@ pub fn pages(app: App) -> Router {
         .merge(hosts::health::routes())
         .merge(hosts::service::routes())
         .route("/add-host", get(edit::blank).post(edit::add))
+        .merge(discovery::routes())
         .route("/subnets", get(subnets::page))
         .route("/subnets/release", post(subnets::release))
         .route("/leases", get(leases::page))

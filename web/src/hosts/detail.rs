@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     HostName,
     api::{BuiltFrom, Entry, FactsView, HostView, Power, Pull},
-    lifecycle::{Build, HostState, MOST_ATTEMPTS, Outcome, Step},
+    lifecycle::{Build, Grant, HostState, MOST_ATTEMPTS, Outcome, Step},
     text,
 };
 use lariat_server::{facts, inventory, timeline};
@@ -99,8 +99,26 @@ impl<'a> Detail<'a> {
         self.host.status.build.as_ref().filter(|build| build.is_open())
     }
 
-    fn is_building(&self) -> bool {
-        self.host.status.state == HostState::Building
+    /// Whether something is about to change, so that the page should look often.
+    fn is_moving(&self) -> bool {
+        self.open_build().is_some_and(|build| build.step != Step::Waiting)
+    }
+
+    fn is_busy(&self) -> bool {
+        self.open_build().is_some_and(|build| build.grant != Grant::Discover)
+    }
+
+    /// Of the latest build.
+    fn grant(&self) -> Grant {
+        self.host.status.build.as_ref().map_or(Grant::Install, |build| build.grant)
+    }
+
+    fn noun(&self) -> &'static str {
+        self.grant().noun()
+    }
+
+    fn keep_label(&self) -> &'static str {
+        if self.grant() == Grant::Install { "Keep building" } else { "Go on" }
     }
 
     fn is_timeline_cut(&self) -> bool {
@@ -110,19 +128,27 @@ impl<'a> Detail<'a> {
     // These three only explain a button. The operations decide, and refuse for the same reasons.
 
     fn why_no_provision(&self) -> Option<&'static str> {
-        if self.host.declared.protected {
-            Some("A protected host cannot be provisioned or deleted. Edit it to lift that.")
-        } else if self.is_building() {
-            Some("While it is building, it cannot be provisioned again or deleted.")
-        } else if self.host.status.effective.image.is_none() {
-            Some("To provision it, set `image` on the host or on its group.")
-        } else {
-            self.host.declared.bmc.as_ref().and(self.why_no_power())
+        let status = &self.host.status;
+        match status.state {
+            HostState::Discovered if self.host.is_adoptable() => None,
+            HostState::Discovered => Some("It can be adopted once it has reported its hardware."),
+            _ if self.host.declared.protected => {
+                Some("A protected host cannot be provisioned or deleted. Edit it to lift that.")
+            }
+            HostState::Building => {
+                Some("While it is building, it cannot be provisioned again or deleted.")
+            }
+            HostState::Rescuing => Some("During a rescue, it cannot be provisioned or deleted."),
+            HostState::Wiping => Some("During a wipe, it cannot be provisioned or deleted."),
+            _ if status.effective.image.is_none() => {
+                Some("To provision it, set `image` on the host or on its group.")
+            }
+            _ => self.host.boot_obstacle().and(self.why_no_power()),
         }
     }
 
     fn why_no_delete(&self) -> Option<&'static str> {
-        self.why_no_provision().filter(|_| self.host.declared.protected || self.is_building())
+        self.why_no_provision().filter(|_| self.host.declared.protected || self.is_busy())
     }
 
     fn why_no_power(&self) -> Option<&'static str> {

@@ -8,7 +8,7 @@ use lariat_model::{
     Name,
     api::HostView,
     inventory::Purpose,
-    lifecycle::{Build, Failure, HostState},
+    lifecycle::{Build, Failure, Grant, HostState, Step},
     query::Query,
 };
 use lariat_server::inventory;
@@ -28,6 +28,12 @@ const TALLIES: [(&str, &str); 6] = [
     ("building", "state = building"),
     ("ready", "state = ready"),
     ("built", "state = built"),
+];
+/// These are shown only while there are any.
+const PASSING: [(&str, &str); 3] = [
+    ("discovered", "state = discovered"),
+    ("rescuing", "state = rescuing"),
+    ("wiping", "state = wiping"),
 ];
 
 #[derive(Template)]
@@ -77,26 +83,36 @@ impl List {
         let ipmi: Vec<Name> = ipmi.map(|subnet| subnet.name).collect();
 
         let is_fleet_empty = hosts.is_empty();
-        let tallies = TALLIES.map(|(label, search)| {
+        let tally = |(label, search): (_, &'static str)| {
             let count = |query: Query| hosts.iter().filter(|host| query.matches(host)).count();
             Tally { label, search, count: search.parse().map_or(0, count) }
-        });
+        };
+        let passing = PASSING.map(tally).into_iter().filter(|tally| tally.count > 0);
+        let tallies = TALLIES.map(tally).into_iter().chain(passing).collect();
 
         let query = search.q.parse::<Query>();
-        hosts.retain(|host| query.as_ref().is_ok_and(|query| query.matches(host)));
+        match &query {
+            Ok(query) if query.needs_facts() => {
+                hosts = inventory::hosts(&visitor.app, visitor.operator(), &search.q).await?
+            }
+            Ok(query) => hosts.retain(|host| query.matches(host)),
+            Err(_) => hosts.clear(),
+        }
         hosts.sort_by_cached_key(urgency);
         let (pager, shown) = Pager::of("/hosts", &search, hosts);
         Ok(Self {
             pager,
             search_error: query.err().map(|error| error.to_string()),
-            tallies: tallies.into(),
+            tallies,
             is_fleet_empty,
             rows: shown.into_iter().map(|host| Row::new(host, &ipmi)).collect(),
         })
     }
 
     fn is_busy(&self) -> bool {
-        self.rows.iter().any(|row| row.open_build().is_some())
+        self.rows
+            .iter()
+            .any(|row| row.open_build().is_some_and(|build| build.step != Step::Waiting))
     }
 }
 
@@ -121,7 +137,8 @@ impl Row {
     fn new(host: HostView, ipmi: &[Name]) -> Self {
         let own = host.status.effective.subnets.iter().filter(|subnet| !ipmi.contains(subnet));
         let addresses = own.filter_map(|subnet| host.status.addresses.get(subnet).copied());
-        Self { address: addresses.min_by_key(IpAddr::is_ipv6), host }
+        let leased = host.status.discovered.as_ref().map(|seen| seen.address);
+        Self { address: addresses.min_by_key(IpAddr::is_ipv6).or(leased), host }
     }
 
     fn open_build(&self) -> Option<&Build> {
@@ -130,6 +147,8 @@ impl Row {
 
     fn failure(&self) -> Option<&Failure> {
         let build = self.host.status.build.as_ref()?;
-        build.failure.as_ref().filter(|_| self.host.status.state == HostState::Failed)
+        // A rescue, a wipe or a discovery can fail and leave the state as it was.
+        let stands = self.host.status.state == HostState::Failed || build.grant != Grant::Install;
+        build.failure.as_ref().filter(|_| stands)
     }
 }
