@@ -3,10 +3,11 @@
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
-use lariat_server::{Config, Server};
+use anyhow::{Context, Result, anyhow, ensure};
+use lariat_server::{Config, Server, power};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Deserializer};
 use tokio::signal::unix::{SignalKind, signal};
@@ -49,6 +50,18 @@ pub(crate) struct Flags {
     #[arg(long, env = "LARIAT_DNS_FORWARD", value_name = "ADDR", value_delimiter = ',')]
     #[serde(alias = "dns-forward", deserialize_with = "one_or_many")]
     dns_forward: Vec<IpAddr>,
+    /// How often to read each BMC's power state; 0 for never [default: 60]
+    #[arg(long, env = "LARIAT_POWER_INTERVAL", value_name = "SECONDS")]
+    #[serde(alias = "power-interval")]
+    power_interval: Option<u32>,
+    /// The least time between two power-ons, such as 0.5; 0 for none [default: 1]
+    #[arg(long, env = "LARIAT_POWER_GAP", value_name = "SECONDS")]
+    #[serde(alias = "power-gap")]
+    power_gap: Option<f64>,
+    /// A PEM file of CAs that vouch for Redfish BMCs, beside the system's
+    #[arg(long, env = "LARIAT_BMC_CA", value_name = "FILE")]
+    #[serde(alias = "bmc-ca")]
+    bmc_ca: Option<PathBuf>,
 }
 
 pub(crate) async fn run(flags: Flags, data_dir: Option<PathBuf>) -> Result<()> {
@@ -87,6 +100,10 @@ pub(crate) fn config(flags: Flags, data_dir: Option<PathBuf>) -> Result<Config> 
     }
     let file = flags.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
     let everywhere = |port| SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), port);
+    let interval = flags.power_interval.or(file.power_interval).unwrap_or(60);
+    let gap = flags.power_gap.or(file.power_gap).unwrap_or(1.0);
+    let longest_gap = power::Settings::LONGEST_GAP.as_secs_f64();
+    ensure!((0.0..=longest_gap).contains(&gap), "--power-gap takes 0 to {longest_gap} seconds");
     Ok(Config {
         data_dir: data_dir.or(file.data_dir).unwrap_or_else(|| crate::DEFAULT_DATA_DIR.into()),
         interfaces: either(flags.interface, file.interface),
@@ -96,7 +113,11 @@ pub(crate) fn config(flags: Flags, data_dir: Option<PathBuf>) -> Result<Config> 
         advertise: either(flags.advertise, file.advertise),
         no_dns: flags.no_dns || file.no_dns,
         dns_forward: either(flags.dns_forward, file.dns_forward),
-        power: Default::default(),
+        power: power::Settings {
+            interval: (interval > 0).then(|| Duration::from_secs(interval.into())),
+            gap: Duration::from_secs_f64(gap),
+            bmc_ca: flags.bmc_ca.or(file.bmc_ca),
+        },
     })
 }
 
@@ -108,7 +129,9 @@ fn read_config(path: &Path) -> Result<Flags> {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         anyhow!("{}, line {}: {}", path.display(), before.split('\n').count(), error.message())
     })?;
-    flags.data_dir = flags.data_dir.map(|dir| path.with_file_name("").join(dir));
+    for relative in [&mut flags.data_dir, &mut flags.bmc_ca].into_iter().flatten() {
+        *relative = path.with_file_name("").join(&*relative);
+    }
     Ok(flags)
 }
 

@@ -3,10 +3,15 @@
 //! An acknowledgement does not mean that a power command ran, nor silence that it did not. So
 //! the state is read before and after, and a command is never repeated blindly.
 
+use std::time::Duration;
+
 use tokio::time::{Instant, sleep};
 
 use crate::commands::{ChassisControl, GetChassisStatus, GetSystemGuid, SetBootOption};
 use crate::{BootOverride, Error, Power, Session};
+
+/// A BMC forgets a session after a minute without a command (6.12.15).
+const KEEP_ALIVE: Duration = Duration::from_secs(20);
 
 impl Session {
     /// Reads the power state.
@@ -16,9 +21,14 @@ impl Session {
 
     /// Returns once the machine is on. Sends no command if it already is.
     pub async fn power_on(&mut self) -> Result<(), Error> {
+        self.power_on_after(async {}).await
+    }
+
+    /// As [`Self::power_on`], with a wait for `turn` before the command.
+    pub async fn power_on_after(&mut self, turn: impl Future<Output = ()>) -> Result<(), Error> {
         match self.power().await? {
             Power::On => Ok(()),
-            Power::Off => self.switch(Power::On).await,
+            Power::Off => self.start(turn).await,
         }
     }
 
@@ -35,12 +45,17 @@ impl Session {
     /// After an error that [`Error::is_transient`], the machine has not been started, and the
     /// call can be repeated.
     pub async fn power_cycle(&mut self) -> Result<(), Error> {
+        self.power_cycle_after(async {}).await
+    }
+
+    /// As [`Self::power_cycle`], with a wait for `turn` between off and on.
+    pub async fn power_cycle_after(&mut self, turn: impl Future<Output = ()>) -> Result<(), Error> {
         if self.power().await? == Power::On {
             self.switch(Power::Off).await?;
             // As in the BMC's own cycle, which stays off for a second or more (28.3).
             sleep(self.timing.poll).await;
         }
-        self.switch(Power::On).await.map_err(|error| self.in_doubt("power cycle", error))
+        self.start(turn).await.map_err(|error| self.in_doubt("power cycle", error))
     }
 
     /// Asks the operating system to shut down, through ACPI, and does not wait for it.
@@ -77,6 +92,21 @@ impl Session {
             Err(error) if error.is_transient() => Err(error),
             Err(_) => Ok(None),
         }
+    }
+
+    async fn start(&mut self, turn: impl Future<Output = ()>) -> Result<(), Error> {
+        let keep_alive = async {
+            loop {
+                sleep(KEEP_ALIVE).await;
+                // If the session is lost all the same, the command will say so.
+                _ = self.power().await;
+            }
+        };
+        tokio::select! {
+            () = turn => {}
+            () = keep_alive => {}
+        }
+        self.switch(Power::On).await
     }
 
     /// Takes the power from the other state to `wanted`.

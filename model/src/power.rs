@@ -1,14 +1,39 @@
 //! Power, for many hosts at once.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
+
+use crate::{
+    HostName,
+    api::{Power, PowerAction},
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BulkPowerRequest {
+    pub hosts: Vec<HostName>,
+    pub action: PowerAction,
+}
+
+/// How it went for one host of many.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PowerOutcome {
+    pub name: HostName,
+    pub power: Power,
+    /// The cause and the remedy, if it failed.
+    pub error: Option<String>,
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum PowerEvent {}
+pub enum PowerEvent {
+    WaitingForPowerTurn { gap_ms: u32 },
+}
 
 impl PowerEvent {
     pub(crate) fn is_exchange(&self) -> bool {
-        false
+        true
     }
 
     pub(crate) fn is_trouble(&self) -> bool {
@@ -16,8 +41,10 @@ impl PowerEvent {
     }
 }
 
-impl std::fmt::Display for PowerEvent {
-    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match *self {}
+impl fmt::Display for PowerEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self::WaitingForPowerTurn { gap_ms } = *self;
+        let seconds = f64::from(gap_ms) / 1e3;
+        write!(f, "Waiting for its turn: machines are powered on {seconds} s apart")
     }
 }

@@ -1,11 +1,14 @@
 //! `lariat host power`.
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail, ensure};
 use lariat_model::{
     HostName,
     api::{BootDevice, BootRequest, PowerAction, PowerReply, PowerRequest},
+    power::{BulkPowerRequest, PowerOutcome},
+    text,
 };
 use reqwest::Method;
+use serde_json::Value;
 
 use super::one_of;
 use crate::{client::Client, output::Output};
@@ -13,8 +16,12 @@ use crate::{client::Client, output::Output};
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Switch or read the power; `soft` asks the OS to shut down
+    ///
+    /// With several names, each host gets a line, and it fails if any of them did. The server
+    /// powers machines on one at a time; Ctrl-C withdraws those whose turn has not come.
     Power {
-        name: HostName,
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<HostName>,
         #[arg(value_parser = one_of!(PowerAction))]
         action: PowerAction,
     },
@@ -31,16 +38,10 @@ pub(crate) enum Command {
 
 pub(super) async fn run(client: &Client, out: Output, command: Command) -> Result<()> {
     match command {
-        Command::Power { name, action } => {
-            let reply: PowerReply =
-                client.post(&format!("hosts/{name}/power"), &PowerRequest { action }).await?;
-            out.data(&reply, || match action {
-                PowerAction::Soft => {
-                    Ok(format!("asked {name} to shut down; it is {}", reply.power))
-                }
-                _ => Ok(format!("{name} is {}", reply.power)),
-            })
-        }
+        Command::Power { names, action } => match &names[..] {
+            [name] => switch(client, out, name, action).await,
+            _ => switch_many(client, out, &BulkPowerRequest { hosts: names, action }).await,
+        },
         Command::Boot { name, device, persistent } => {
             let request = client.request(Method::POST, &format!("hosts/{name}/boot"));
             client.send(request.json(&BootRequest { device, persistent })).await?;
@@ -50,4 +51,40 @@ pub(super) async fn run(client: &Client, out: Output, command: Command) -> Resul
             ))
         }
     }
+}
+
+async fn switch(client: &Client, out: Output, name: &HostName, action: PowerAction) -> Result<()> {
+    let reply: PowerReply =
+        client.post(&format!("hosts/{name}/power"), &PowerRequest { action }).await?;
+    out.data(&reply, || match action {
+        PowerAction::Soft => Ok(format!("asked {name} to shut down; it is {}", reply.power)),
+        _ => Ok(format!("{name} is {}", reply.power)),
+    })
+}
+
+async fn switch_many(client: &Client, out: Output, asked: &BulkPowerRequest) -> Result<()> {
+    const UNKNOWN: &str = "the server gave no results: see how the hosts stand with `status`";
+    // `Client::send` keeps only the words of a refusal, and this one holds each host's result.
+    let request = || client.request(Method::POST, "power").json(asked);
+    let response = match request().send().await {
+        Err(error) if error.is_connect() => client.send(request()).await?,
+        sent => sent.context(UNKNOWN)?,
+    };
+    let reply: Value = response.json().await.context(UNKNOWN)?;
+    let Some(items) = reply["items"].as_array() else {
+        bail!("{}", reply["detail"].as_str().unwrap_or(UNKNOWN));
+    };
+    out.table(items, ["NAME", "POWER", "ERROR"], |PowerOutcome { name, power, error }| {
+        [name.to_string(), power.to_string(), error.unwrap_or_default()]
+    })?;
+    let failed = items.iter().filter(|item| !item["error"].is_null());
+    let failed: Vec<_> = failed.filter_map(|item| item["name"].as_str()).collect();
+    ensure!(
+        failed.is_empty(),
+        "{} of {} hosts failed: {}",
+        failed.len(),
+        items.len(),
+        text::list(&failed)
+    );
+    Ok(())
 }

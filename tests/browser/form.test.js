@@ -101,6 +101,27 @@ scene(
   },
 );
 
+scene("a Redfish BMC is given with its fingerprint, which a later save keeps", async ({ server, page }) => {
+  await server.addHost("node01");
+  await page.goto("/hosts/node01/edit");
+  const url = "redfish://127.0.0.1:9/redfish/v1/Systems/1";
+  for (const [fields, error] of [
+    [{ bmc_url: url, bmc_fingerprint: "AB:CD" }, "is not a SHA-256 fingerprint"],
+    [{ bmc_url: "ipmi://127.0.0.1:9", bmc_fingerprint: Array(32).fill("AB").join(":") }, "IPMI has no certificate"],
+  ]) {
+    await fill(page, fields);
+    await submit(page, button(page, "Save"));
+    await shows(page, "#bmc_fingerprint-notes", error);
+  }
+  await fill(page, { bmc_url: url });
+  await submit(page, button(page, "Save"));
+  assert.deepEqual((await server.host("node01")).bmc, { url, fingerprint: `sha256:${"ab".repeat(32)}` });
+
+  await page.goto("/hosts/node01/edit");
+  await submit(page, button(page, "Save"));
+  await shows(page, "#notice", "Nothing changed");
+});
+
 scene("the twin of a form does what the form would", async ({ server, page }) => {
   const before = await server.addHost("node01", { params: { rack: "a1" } });
   await page.goto("/hosts/node01/edit");

@@ -14,7 +14,7 @@ mod subnet;
 
 use std::collections::BTreeMap;
 
-pub use bmc::{Bmc, BmcUrl};
+pub use bmc::{Bmc, BmcUrl, Fingerprint, SystemId};
 pub use boot::{Architecture, Console, Firmware, KernelArg, LocalBoot, SshKey};
 pub use discovery::{Condition, Discovery, DiscoveryKey, Rule};
 pub use disk::{Disk, DiskSelector};

@@ -1,10 +1,18 @@
 //! Power and the boot device.
 
-use axum::{Json, Router, extract::State, http::StatusCode, routing::post};
+use axum::{
+    Json, Router,
+    extract::State,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::post,
+};
 use lariat_model::{
     HostName,
-    api::{BootRequest, PowerReply, PowerRequest},
+    api::{BootRequest, Page, PowerReply, PowerRequest, Problem},
+    power::BulkPowerRequest,
 };
+use serde_json::json;
 
 use crate::{
     App, Result,
@@ -14,7 +22,32 @@ use crate::{
 };
 
 pub(super) fn routes() -> Router<App> {
-    Router::new().route("/hosts/{name}/power", post(switch)).route("/hosts/{name}/boot", post(boot))
+    Router::new()
+        .route("/power", post(switch_many))
+        .route("/hosts/{name}/power", post(switch))
+        .route("/hosts/{name}/boot", post(boot))
+}
+
+/// If any host failed, the list is part of a problem document (RFC 9457, section 3.2).
+async fn switch_many(
+    State(app): State<App>,
+    operator: Operator,
+    Body(request): Body<BulkPowerRequest, { 128 << 10 }>,
+) -> Result<Response> {
+    let items = power::switch_many(&app, &operator, request).await?;
+    let failed = items.iter().filter(|outcome| outcome.error.is_some()).count();
+    if failed == 0 {
+        return Ok(Json(Page { items, next: None }).into_response());
+    }
+    let status = StatusCode::BAD_GATEWAY;
+    let mut problem = json!(Problem {
+        title: status.canonical_reason().unwrap_or_default().into(),
+        status: status.as_u16(),
+        detail: format!("{failed} of {} hosts failed: each one's `error` says why", items.len()),
+    });
+    problem["items"] = json!(items);
+    Ok((status, [(header::CONTENT_TYPE, "application/problem+json")], Json(problem))
+        .into_response())
 }
 
 async fn switch(

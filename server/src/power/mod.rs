@@ -1,35 +1,63 @@
 //! Power and the boot device, through a host's BMC.
 
+mod bulk;
+mod connection;
+mod line;
 pub(crate) mod login;
+mod reading;
+pub(crate) mod stagger;
 pub(crate) mod watch;
 
-use lariat_ipmi::{BootOverride, Session, Timing};
+use std::{path::PathBuf, time::Duration};
+
+pub(crate) use bulk::switch_many;
 use lariat_model::{
     HostName,
-    api::{BootDevice, BootRequest, Power, PowerAction},
-    event::Event,
-    identity,
-    inventory::Firmware,
+    api::{BootRequest, Power, PowerAction},
 };
+pub(crate) use line::Line;
 pub(crate) use login::{ipmi_session, login};
+use stagger::{Lane, Stagger};
+use tokio::sync::Semaphore;
 
 use crate::{
-    App, Error, Result,
-    access::Operator,
-    app::host_named,
-    store::HostRow,
-    timeline::{self, Actor},
+    App, Error, Result, access::Operator, app::host_named, bmc::redfish::Authorities,
+    store::HostRow, timeline::Actor,
 };
 
+/// How many BMCs one request logs in to at once. Each action costs several commits.
+const MOST_AT_ONCE: usize = 128;
+
+/// The default neither watches nor staggers.
 #[derive(Debug, Clone, Default)]
-pub struct Settings {}
+pub struct Settings {
+    /// How often each BMC's power is read.
+    pub interval: Option<Duration>,
+    /// The least time between two power-ons.
+    pub gap: Duration,
+    /// CAs that may vouch for Redfish BMCs, beside the system's.
+    pub bmc_ca: Option<PathBuf>,
+}
+
+impl Settings {
+    /// A machine may wait this long with its boot flag set, which some BMCs forget after a minute.
+    pub const LONGEST_GAP: Duration = Duration::from_secs(30);
+}
 
 /// What a server keeps for the power of all its hosts.
-pub(crate) struct Fleet;
+pub(crate) struct Fleet {
+    interval: Option<Duration>,
+    authorities: Authorities,
+    pub(crate) stagger: Stagger,
+}
 
 impl Fleet {
-    pub(crate) fn new(_: &Settings) -> Result<Self, String> {
-        Ok(Self)
+    pub(crate) fn new(settings: &Settings) -> Result<Self, String> {
+        Ok(Self {
+            interval: settings.interval,
+            authorities: Authorities::load(settings.bmc_ca.as_deref())?,
+            stagger: Stagger::new(settings.gap),
+        })
     }
 }
 
@@ -40,7 +68,8 @@ pub async fn switch(
     name: &HostName,
     action: PowerAction,
 ) -> Result<Power> {
-    run(app, operator, name, Job::Power(action)).await
+    let host = host_named(&mut app.store.read().await?, name).await?;
+    Batch::new(app, operator).switch(host, action).await
 }
 
 pub(crate) async fn set_boot(
@@ -49,152 +78,81 @@ pub(crate) async fn set_boot(
     name: &HostName,
     boot: BootRequest,
 ) -> Result<()> {
-    run(app, operator, name, Job::Boot(boot)).await.map(drop)
+    let host = host_named(&mut app.store.read().await?, name).await?;
+    Batch::new(app, operator).run(host, Job::Boot(boot)).await.map(drop)
+}
+
+/// What the hosts of one request share.
+struct Batch {
+    app: App,
+    operator: Operator,
+    lane: Lane,
+    room: Semaphore,
 }
 
 enum Job {
-    Power(PowerAction),
+    Power { action: PowerAction, has_turn: bool },
     Boot(BootRequest),
 }
 
-/// The job has a task of its own, so that a caller who hangs up leaves no cycle half done.
-async fn run(app: &App, operator: &Operator, name: &HostName, job: Job) -> Result<Power> {
-    let host = host_named(&mut app.store.read().await?, name).await?;
-    let (app, operator) = (app.clone(), operator.clone());
-    let task = tokio::spawn(async move {
-        let work = async {
-            let mut line = Line::open(&app, Actor::Operator(&operator), &host).await?;
-            let done = match job {
-                Job::Power(action) => line.switch(action).await,
-                Job::Boot(boot) => line.set_boot(&boot).await.map(|()| host.power),
+impl Batch {
+    fn new(app: &App, operator: &Operator) -> Self {
+        let (app, operator) = (app.clone(), operator.clone());
+        Self { app, operator, lane: Lane::default(), room: Semaphore::new(MOST_AT_ONCE) }
+    }
+
+    async fn switch(&self, mut host: HostRow, action: PowerAction) -> Result<Power> {
+        let mut has_turn = false;
+        loop {
+            // Whoever has a turn must use it now.
+            let room = if has_turn { None } else { self.room.acquire().await.ok() };
+            if let Some(power) = self.run(host.clone(), Job::Power { action, has_turn }).await? {
+                return Ok(power);
+            }
+            drop(room);
+            let (app, actor) = (&self.app, Actor::Operator(&self.operator));
+            let is_needed = || async { self.as_it_is_now(&host).await.map(|_| true) };
+            has_turn = stagger::wait_for_turn(app, actor, host.id, &self.lane, is_needed).await?;
+            host = self.as_it_is_now(&host).await?;
+        }
+    }
+
+    async fn as_it_is_now(&self, asked: &HostRow) -> Result<HostRow> {
+        let host = self.app.store.read().await?.host(asked.id).await?;
+        host.filter(|host| host.declared.bmc_url == asked.declared.bmc_url).ok_or_else(|| {
+            Error::Conflict(format!(
+                "{} was deleted or given another BMC while it waited for its turn, so nothing was done",
+                asked.declared.name
+            ))
+        })
+    }
+
+    /// Gives the power after an action, or None, with nothing done, if it must wait for its turn.
+    ///
+    /// The job has a task of its own, so that a caller who hangs up leaves no cycle half done.
+    async fn run(&self, host: HostRow, job: Job) -> Result<Option<Power>> {
+        let (app, operator) = (self.app.clone(), self.operator.clone());
+        let task = tokio::spawn(async move {
+            let work = async {
+                let mut line = Line::open(&app, Actor::Operator(&operator), &host).await?;
+                let done = job.run(&mut line).await;
+                line.close(done).await
             };
-            line.close(done).await
-        };
-        app.bmcs.in_turn(&app.store, login(&app, &host)?.0, work).await
-    });
-    task.await
-        .map_err(|error| Error::Unavailable(format!("the BMC's task ended early: {error}")))?
-}
-
-/// A session with one host's BMC that puts what it does on the timeline. Open it only in the
-/// BMC's turn: [`crate::bmc::Queues::in_turn`].
-pub(crate) struct Line<'a> {
-    app: &'a App,
-    actor: Actor<'a>,
-    host: &'a HostRow,
-    session: Session,
-    /// None until it has been asked for; then None within if the BMC has none.
-    guid: Option<Option<String>>,
-}
-
-impl<'a> Line<'a> {
-    pub(crate) async fn open(app: &'a App, actor: Actor<'a>, host: &'a HostRow) -> Result<Self> {
-        match ipmi_session(app, host, Timing::default()).await {
-            Ok(session) => Ok(Self { app, actor, host, session, guid: None }),
-            Err(error) => Err(failed(app, actor, host, error).await),
-        }
+            app.bmcs.in_turn(&app.store, login(&app, &host)?.0, work).await
+        });
+        task.await
+            .map_err(|error| Error::Unavailable(format!("the BMC's task ended early: {error}")))?
     }
+}
 
-    /// Ends the session, and passes on how its work went.
-    pub(crate) async fn close<T>(self, done: Result<T>) -> Result<T> {
-        self.session.close().await;
-        match done {
-            Err(error @ Error::Bmc { .. }) => {
-                Err(failed(self.app, self.actor, self.host, error).await)
+impl Job {
+    async fn run(self, line: &mut Line<'_>) -> Result<Option<Power>> {
+        match self {
+            Self::Power { action, has_turn } if has_turn || line.may_begin(action).await? => {
+                line.switch(action).await.map(Some)
             }
-            done => done,
+            Self::Power { .. } => Ok(None),
+            Self::Boot(boot) => line.set_boot(&boot).await.map(|()| None),
         }
     }
-
-    pub(crate) async fn switch(&mut self, action: PowerAction) -> Result<Power> {
-        if action != PowerAction::Status {
-            self.guid().await?;
-            // On disk before it is sent: whoever follows a crash can see what may have happened.
-            self.record(Event::PowerRequested { action }).await?;
-        }
-        match action {
-            PowerAction::On => self.session.power_on().await?,
-            PowerAction::Off => self.session.power_off().await?,
-            PowerAction::Cycle => self.session.power_cycle().await?,
-            PowerAction::Soft => self.session.soft_off().await?,
-            PowerAction::Status => {}
-        }
-        let power = match self.session.power().await? {
-            lariat_ipmi::Power::On => Power::On,
-            lariat_ipmi::Power::Off => Power::Off,
-        };
-        let mut tx = self.app.store.write().await?;
-        let before = tx.lock_host(self.host.id).await?.map(|host| host.power);
-        tx.set_power(self.host.id, power, Some(self.session.suite().id()), self.app.now()).await?;
-        if before != Some(power) || action != PowerAction::Status {
-            timeline::record(
-                self.app,
-                &mut tx,
-                self.actor,
-                self.host.id,
-                Event::PowerRead { power },
-            )
-            .await?;
-        }
-        tx.commit().await?;
-        Ok(power)
-    }
-
-    pub(crate) async fn set_boot(&mut self, boot: &BootRequest) -> Result<()> {
-        self.guid().await?;
-        let catalog = self.app.store.read().await?.catalog().await?;
-        let firmware = catalog.effective(&self.host.declared.spec).firmware.or(self.host.firmware);
-        let (uefi, persistent) = (firmware != Some(Firmware::Bios), boot.persistent);
-        let device = match boot.device {
-            BootDevice::Network => lariat_ipmi::BootDevice::Network,
-            BootDevice::Disk => lariat_ipmi::BootDevice::Disk,
-        };
-        self.session.set_boot(BootOverride { device, uefi, persistent }).await?;
-        self.record(Event::BootDeviceSet { device: boot.device, uefi, persistent }).await
-    }
-
-    /// The machine's GUID. It is an error if the host was installed through a BMC with another:
-    /// addresses get mixed up, and the machine behind this one may be in service.
-    pub(crate) async fn guid(&mut self) -> Result<Option<String>> {
-        if self.guid.is_none() {
-            self.guid = Some(self.session.system_guid().await?.map(hex::encode));
-        }
-        match (self.guid.clone().flatten(), &self.host.record.bmc_guid) {
-            (Some(found), Some(recorded)) if identity::uuids_differ(&found, recorded) => {
-                let name = &self.host.declared.name;
-                let message = format!(
-                    "the BMC is another machine's: its GUID is {found}, and {name} was installed through \
-                     {recorded}; correct `bmc.url`, or after a board swap run `lariat host forget {name}`"
-                );
-                Err(Error::Bmc { message, transient: false })
-            }
-            (found, _) => Ok(found),
-        }
-    }
-
-    async fn record(&mut self, event: Event) -> Result<()> {
-        let mut tx = self.app.store.write().await?;
-        timeline::record(self.app, &mut tx, self.actor, self.host.id, event).await?;
-        Ok(tx.commit().await?)
-    }
-}
-
-/// What was known of the power is not known any more.
-async fn failed(app: &App, actor: Actor<'_>, host: &HostRow, error: Error) -> Error {
-    let recording = async {
-        let mut tx = app.store.write().await?;
-        tx.set_power(host.id, Power::Unknown, None, app.now()).await?;
-        timeline::record(
-            app,
-            &mut tx,
-            actor,
-            host.id,
-            Event::BmcFailed { error: error.to_string() },
-        )
-        .await?;
-        Result::<()>::Ok(tx.commit().await?)
-    };
-    // The database's trouble has been logged, and the BMC's is what the caller asked about.
-    _ = recording.await;
-    error
 }

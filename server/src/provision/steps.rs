@@ -2,27 +2,35 @@
 //!
 //! Each begins by reading where the build stands, so any server can take it up after a crash.
 
+use jiff::SignedDuration;
 use lariat_model::{
     api::{BootDevice, BootRequest, Power, PowerAction},
     event::Event,
+    inventory::BmcUrl,
     lifecycle::{Build, Grant, Input, Step},
 };
 
 use super::{advance, architecture, failure, objection};
 use crate::{
     App, Error, Result, images,
-    power::{self, Line},
+    power::{self, Line, stagger},
     store::{BuildRow, HostRow, Terms},
     timeline::{self, Actor},
 };
 
 /// A BMC that is restarting answers again within this many tries.
 const MOST_BMC_TRIES: u32 = 3;
+/// What the step is given from the time that its turn comes, less up to a minute.
+const TIME_TO_POWER_OFF: SignedDuration = SignedDuration::from_mins(5);
 
 /// Fails the builds that are overdue, and gives those that wait for the server.
 pub(crate) async fn pending_builds(app: &App) -> Result<Vec<BuildRow>> {
     let (open, mut pending) = (app.store.read().await?.open_builds().await?, Vec::new());
-    for build in open {
+    let (queued, others): (Vec<_>, _) = open.into_iter().partition(|build| {
+        build.progress.step == Step::PowerOff && app.power.stagger.builds.has(build.host_id)
+    });
+    postpone(app, queued).await?;
+    for build in others {
         if app.now() > build.progress.deadline {
             commit(app, &build, Input::Tick, |_| {}, None).await?;
         } else if matches!(build.progress.step, Step::Image | Step::PowerOff | Step::PowerOn) {
@@ -30,6 +38,26 @@ pub(crate) async fn pending_builds(app: &App) -> Result<Vec<BuildRow>> {
         }
     }
     Ok(pending)
+}
+
+/// To wait for a turn is not the BMC's failure, so that time does not count. The deadline is moved
+/// in the database, where other servers and a successor see it.
+async fn postpone(app: &App, mut queued: Vec<BuildRow>) -> Result<()> {
+    let deadline = app.now() + TIME_TO_POWER_OFF;
+    queued.retain(|build| build.progress.deadline < deadline - SignedDuration::from_mins(1));
+    if queued.is_empty() {
+        return Ok(());
+    }
+    queued.sort_by_key(|build| build.host_id);
+    let mut tx = app.store.write().await?;
+    for seen in queued {
+        let open = tx.lock_host(seen.host_id).await?.and_then(|host| host.open_build().cloned());
+        if let Some(mut build) = open.filter(|open| open.progress.step == Step::PowerOff) {
+            build.progress.deadline = deadline;
+            tx.save_build(&build).await?;
+        }
+    }
+    Ok(tx.commit().await?)
 }
 
 pub(crate) async fn take_step(app: &App, build: &BuildRow) -> Result<()> {
@@ -72,22 +100,48 @@ async fn prepare(app: &App, build: &BuildRow) -> Result<()> {
 }
 
 async fn power_up(app: &App, build: &BuildRow) -> Result<()> {
-    let mut tries = 0;
+    let (mut failures, mut has_turn) = (0, false);
     loop {
         let Some((host, _)) = waiting_for_power(app, build).await? else { return Ok(()) };
+        let (bmc, _) = power::login(app, &host)?;
         let work = async {
-            // Another server may have done it while this one waited for its turn.
-            let Some((host, step)) = waiting_for_power(app, build).await? else { return Ok(()) };
+            // Another server may have done it while this one waited for the BMC.
+            let Some((host, step)) = waiting_for_power(app, build).await? else { return Ok(true) };
             let mut line = Line::open(app, Actor::Server, &host).await?;
-            let done = boot_from_network(app, build, step, &mut line).await;
+            let done = async {
+                // One that has been powered off has had its turn.
+                has_turn =
+                    has_turn || step == Step::PowerOn || line.may_begin(PowerAction::Cycle).await?;
+                if has_turn {
+                    boot_from_network(app, build, step, &mut line).await?;
+                }
+                Ok(has_turn)
+            };
+            let done = done.await;
             line.close(done).await
         };
-        tries += 1;
-        match app.bmcs.in_turn(&app.store, power::login(app, &host)?.0, work).await {
-            Err(Error::Bmc { transient: true, .. }) if tries < MOST_BMC_TRIES => {}
-            done => return done,
+        match app.bmcs.in_turn(&app.store, bmc, work).await {
+            Ok(true) => return Ok(()),
+            Ok(false) if wait_for_turn(app, build, bmc).await? => has_turn = true,
+            // If it is still waiting for power, the worker starts it again.
+            Ok(false) => return Ok(()),
+            Err(Error::Bmc { transient: true, .. }) if failures + 1 < MOST_BMC_TRIES => {
+                failures += 1;
+            }
+            Err(error) => return Err(error),
         }
     }
+}
+
+/// Gives false if the build has ended, or another server is at its BMC: every server queues every
+/// build, and only one of them may spend a turn on it.
+async fn wait_for_turn(app: &App, build: &BuildRow, bmc: BmcUrl) -> Result<bool> {
+    let is_needed = || async {
+        Ok(waiting_for_power(app, build).await?.is_some()
+            && !app.store.read().await?.is_claimed(&bmc.to_string()).await?)
+    };
+    let lane = &app.power.stagger.builds;
+    stagger::wait_for_turn(app, Actor::Server, build.host_id, lane, is_needed).await
 }
 
 async fn waiting_for_power(app: &App, build: &BuildRow) -> Result<Option<(HostRow, Step)>> {

@@ -1,8 +1,8 @@
 //! Claims, which let one server at a time do a piece of work, and another go on if it dies.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
-use super::{Error, Result, Store, sql::args};
+use super::{Error, Result, Store, Tx, sql::args};
 
 const LIFE_MS: i64 = 20_000;
 const RENEW_EVERY: Duration = Duration::from_secs(5);
@@ -34,6 +34,21 @@ impl Store {
         let mut tx = self.write().await?;
         tx.run("UPDATE claims SET expires_at = 0", args![]).await?;
         tx.commit().await
+    }
+}
+
+impl Tx {
+    /// All work that some server is doing.
+    pub(crate) async fn claimed(&mut self) -> Result<HashSet<String>> {
+        let now = self.clock().await?;
+        let sql = "SELECT work FROM claims WHERE expires_at > $1";
+        self.all(sql, args![now], |row| row.text("work")).await
+    }
+
+    pub(crate) async fn is_claimed(&mut self, work: &str) -> Result<bool> {
+        let now = self.clock().await?;
+        let sql = "SELECT count(*) AS n FROM claims WHERE work = $1 AND expires_at > $2";
+        Ok(self.number(sql, args![work, now]).await? > 0)
     }
 }
 

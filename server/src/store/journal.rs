@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use lariat_model::{agent::Stage, inventory::Firmware};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Error, HostId, Lease, NewEvent, Result, Store};
+use super::{Error, HostId, Lease, NewEvent, Result, Store, power::Reading};
 
 const CAPACITY: usize = 16_384;
 
@@ -16,6 +16,7 @@ pub(crate) enum Write {
     Event(Box<NewEvent>),
     Lease(Lease),
     Firmware(HostId, Firmware),
+    Power(Box<Reading>),
     CheckIn { host: HostId, stage: Stage, from: IpAddr, at: Timestamp },
 }
 
@@ -85,6 +86,7 @@ async fn commit(store: &Store, batch: &mut [Queued]) -> Result<BTreeMap<usize, L
         Write::Lease(_) => (0, 0),
         Write::Event(_) => (1, 0),
         Write::Firmware(host, _) | Write::CheckIn { host, .. } => (2, *host),
+        Write::Power(reading) => (2, reading.host),
     });
     let (mut tx, mut leases) = (store.write().await?, Vec::new());
     for (write, _) in &*batch {
@@ -92,6 +94,7 @@ async fn commit(store: &Store, batch: &mut [Queued]) -> Result<BTreeMap<usize, L
             Write::Event(ref event) => tx.add_event(event).await?,
             Write::Lease(ref lease) => leases.push(lease),
             Write::Firmware(host, firmware) => tx.set_firmware(host, firmware).await?,
+            Write::Power(ref reading) => tx.save_reading(reading).await?,
             Write::CheckIn { host, stage, from, at } => {
                 tx.set_seen(host, Some(stage), Some(from), at).await?;
             }

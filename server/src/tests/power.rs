@@ -1,5 +1,12 @@
 //! Power, against ipmi_sim.
 
+mod bulk;
+mod fake;
+mod quirks;
+mod redfish;
+mod sushy;
+mod watch;
+
 use futures_util::future::join_all;
 use lariat_ipmi::Power;
 use lariat_model::lifecycle::Step;
@@ -10,6 +17,7 @@ use super::{
     on_both_databases,
     support::{Database, Node, PASSWORD, Reply, Sim, TestServer, assert_says, eventually, host},
 };
+use crate::power::Settings;
 
 on_both_databases! {
     every_action_reaches_the_bmc_and_is_confirmed,
@@ -33,6 +41,11 @@ async fn machine(server: &TestServer, power: Power) -> Sim {
 
 async fn switch(server: &TestServer, action: &str) -> Reply {
     server.post("/v1/hosts/n1/power", json!({"action": action})).await
+}
+
+async fn restart_with(server: &mut TestServer, settings: Settings) {
+    server.config.power = settings;
+    server.restart().await;
 }
 
 async fn every_action_reaches_the_bmc_and_is_confirmed(server: TestServer) {

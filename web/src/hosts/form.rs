@@ -24,6 +24,7 @@ pub(crate) struct HostForm {
     pub(super) bmc_username: String,
     pub(super) bmc_password: String,
     pub(super) bmc_mac: String,
+    pub(super) bmc_fingerprint: String,
     pub(super) disk: String,
     pub(super) pins: String,
     pub(super) protected: bool,
@@ -47,6 +48,7 @@ impl HostForm {
             bmc_username: lines(bmc.username),
             bmc_password: String::new(),
             bmc_mac: lines(bmc.mac),
+            bmc_fingerprint: lines(bmc.fingerprint),
             disk: declared.disk.as_ref().map(disk_lines).unwrap_or_default(),
             pins: lines(declared.pins.iter().map(|(subnet, pin)| format!("{subnet}: {pin}"))),
             protected: declared.protected,
@@ -110,6 +112,7 @@ impl HostForm {
             username: Some(self.bmc_username.clone()).filter(|it| was_anonymous || !it.is_empty()),
             password: (!self.bmc_password.is_empty()).then(|| Secret::new(&self.bmc_password)),
             mac: errors.keep("bmc_mac", optional(&self.bmc_mac)).flatten(),
+            fingerprint: errors.keep("bmc_fingerprint", optional(&self.bmc_fingerprint)).flatten(),
         };
         // Emptying the fields removes the BMC, unless they were empty to begin with.
         let was_blank =
@@ -121,11 +124,12 @@ impl HostForm {
 impl Errors {
     /// The planner's refusal has a line for each problem; its words tell which field is meant.
     pub(super) fn from_refusal(refusal: &str, name: &HostName) -> Self {
-        const CLUES: [(&str, &[&str]); 9] = [
+        const CLUES: [(&str, &[&str]); 10] = [
             ("name", &["already exists", "that name"]),
             ("bmc_username", &["`bmc.username`"]),
             ("bmc_password", &["`bmc.password`"]),
             ("bmc_mac", &["`bmc.mac`"]),
+            ("bmc_fingerprint", &["`bmc.fingerprint`"]),
             ("bmc_url", &["`bmc.url`", "BMC"]),
             ("macs", &["`macs`", "MAC"]),
             ("disk", &["`disk", "its disk"]),

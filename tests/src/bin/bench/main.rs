@@ -6,6 +6,7 @@ mod leases;
 mod link;
 mod peers;
 mod perfdhcp;
+mod power;
 mod report;
 mod rounds;
 mod site;
@@ -23,11 +24,12 @@ use crate::rounds::Rounds;
 
 type Job = fn(Rounds, &mut Report) -> Result<()>;
 
-const JOBS: [(&str, Job); 4] = [
+const JOBS: [(&str, Job); 5] = [
     ("leases", leases::run),
     ("tftp", tftp::run),
     ("downloads", downloads::run),
     ("latency", latency::run),
+    ("power", power::run),
 ];
 
 fn main() -> Result<()> {

@@ -1,5 +1,7 @@
 //! One queue a BMC. BMCs have few session slots, and two callers' commands must not interleave.
 
+pub(crate) mod redfish;
+
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, PoisonError, Weak},
@@ -7,6 +9,7 @@ use std::{
 };
 
 use lariat_model::inventory::BmcUrl;
+use tokio::sync::Notify;
 
 use crate::{Error, Result, store::Store};
 
@@ -14,7 +17,13 @@ use crate::{Error, Result, store::Store};
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
-pub(crate) struct Queues(Mutex<HashMap<BmcUrl, Weak<tokio::sync::Mutex<()>>>>);
+pub(crate) struct Queues(Mutex<HashMap<BmcUrl, Weak<Queue>>>);
+
+#[derive(Default)]
+struct Queue {
+    head: tokio::sync::Mutex<()>,
+    joined: Notify,
+}
 
 impl Queues {
     /// Runs `work` when nobody else, on this server or another, is talking to the BMC.
@@ -25,8 +34,9 @@ impl Queues {
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let (queue, name) = (self.queue(bmc), bmc.to_string());
+        queue.joined.notify_waiters();
         let waiting = async {
-            let place = queue.lock().await;
+            let place = queue.head.lock().await;
             loop {
                 match store.claim(&name).await? {
                     Some(claim) => return Ok::<_, Error>((place, claim)),
@@ -43,7 +53,27 @@ impl Queues {
         claim.hold(work).await?
     }
 
-    fn queue(&self, bmc: BmcUrl) -> Arc<tokio::sync::Mutex<()>> {
+    /// Runs `reading` if the BMC's queue on this server is empty, and drops it as soon as anyone
+    /// joins. It takes no claim, so it delays no other server either, and must change nothing.
+    pub(crate) async fn while_idle<T>(
+        &self,
+        bmc: BmcUrl,
+        reading: impl Future<Output = T>,
+    ) -> Option<T> {
+        let queue = self.queue(bmc);
+        // Whoever is not counted below has yet to say that they joined.
+        let joined = queue.joined.notified();
+        if Arc::strong_count(&queue) > 1 {
+            return None;
+        }
+        let _place = queue.head.try_lock().ok()?;
+        tokio::select! {
+            read = reading => Some(read),
+            () = joined => None,
+        }
+    }
+
+    fn queue(&self, bmc: BmcUrl) -> Arc<Queue> {
         let mut queues = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         queues.get(&bmc).and_then(Weak::upgrade).unwrap_or_else(|| {
             queues.retain(|_, queue| queue.strong_count() > 0);

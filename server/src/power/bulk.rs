@@ -1,0 +1,85 @@
+//! One action for many hosts.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use lariat_model::{
+    HostName,
+    api::{Power, PowerAction},
+    power::{BulkPowerRequest, PowerOutcome},
+    text,
+};
+use tokio::task::JoinSet;
+
+use super::{Batch, reading};
+use crate::{App, Error, Result, access::Operator, store::HostRow, timeline::Actor};
+
+const MOST_HOSTS: usize = 1_000;
+
+/// Gives an outcome for each host, in the order asked. A caller who hangs up withdraws those that
+/// have not begun.
+pub(crate) async fn switch_many(
+    app: &App,
+    operator: &Operator,
+    BulkPowerRequest { hosts: mut names, action }: BulkPowerRequest,
+) -> Result<Vec<PowerOutcome>> {
+    // A host that is named twice must not be cycled twice.
+    let mut seen = HashSet::new();
+    names.retain(|name| seen.insert(name.clone()));
+    if !(1..=MOST_HOSTS).contains(&names.len()) {
+        let why = format!("`hosts` takes 1 to {MOST_HOSTS} names, and has {}", names.len());
+        return Err(Error::Invalid(why));
+    }
+    let mut tx = app.store.read().await?;
+    let (hosts, claimed) = (tx.hosts().await?, tx.claimed().await?);
+    drop(tx);
+
+    let (batch, mut tasks) = (Arc::new(Batch::new(app, operator)), JoinSet::new());
+    for (place, host) in pick(hosts, &names)?.into_iter().enumerate() {
+        let is_in_use = host.declared.bmc_url.is_some_and(|bmc| claimed.contains(&bmc.to_string()));
+        let batch = batch.clone();
+        tasks.spawn(async move {
+            let name = host.declared.name.clone();
+            let (power, error) = match switch_one(&batch, host, action, is_in_use).await {
+                Ok(power) => (power, None),
+                Err(error) => (Power::Unknown, Some(error.to_string())),
+            };
+            (place, PowerOutcome { name, power, error })
+        });
+    }
+    let mut outcomes = tasks.join_all().await;
+    outcomes.sort_by_key(|(place, _)| *place);
+    Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+}
+
+async fn switch_one(
+    batch: &Batch,
+    host: HostRow,
+    action: PowerAction,
+    is_in_use: bool,
+) -> Result<Power> {
+    if action == PowerAction::Status
+        && !is_in_use
+        && let Some(power) =
+            reading::take(&batch.app, Actor::Operator(&batch.operator), &host).await?
+    {
+        return Ok(power);
+    }
+    batch.switch(host, action).await
+}
+
+/// A slip in one name suggests that the list is not what was meant, so it stops them all.
+fn pick(hosts: Vec<HostRow>, names: &[HostName]) -> Result<Vec<HostRow>> {
+    let mut hosts: HashMap<_, _> =
+        hosts.into_iter().map(|host| (host.declared.name.clone(), host)).collect();
+    let unknown: Vec<_> = names.iter().filter(|name| !hosts.contains_key(name)).collect();
+    if !unknown.is_empty() {
+        return Err(Error::NotFound(format!(
+            "there is no host named {}, so nothing was done: `lariat host list` shows them",
+            text::line(&text::list(unknown), 500)
+        )));
+    }
+    Ok(names.iter().filter_map(|name| hosts.remove(name)).collect())
+}
