@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use ipmi_rs::app::auth::GetChannelAuthenticationCapabilities as GetCapabilities;
+use ipmi_rs::app::auth::{GetChannelAuthenticationCapabilities as GetCapabilities, PrivilegeLevel};
 use ipmi_rs::connection::{Channel, IpmiCommand};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::sleep;
@@ -11,8 +11,12 @@ use crate::commands::SetSessionPrivilege;
 use crate::link::Link;
 use crate::message::Request;
 use crate::packet::{self, SessionIds};
-use crate::rakp::{self, Agreement, Challenge, PRIVILEGE, Refusal};
+use crate::rakp::{self, Agreement, Challenge, Refusal};
 use crate::{CipherSuite, Error, Session, Timing, suite};
+
+/// Enough for power and boot options (appendix G). Every Administrator account may ask for it
+/// too, whereas asking an Operator account for more would count as a failed login.
+const PRIVILEGE: PrivilegeLevel = PrivilegeLevel::Operator;
 
 /// A BMC and an account on it.
 #[derive(Clone, Debug)]
@@ -41,7 +45,7 @@ impl Session {
         };
         let mut error = Error::NoCipherSuite { address: login.address };
         for suite in suites {
-            match (Handshake { login, suite, timing }).run().await {
+            match (Handshake { login, suite, privilege: PRIVILEGE, timing }).run().await {
                 Ok(session) => return Ok(session),
                 Err(Error::NoCipherSuite { .. }) => {}
                 Err(Error::LoginStalled { .. }) if !claims_rmcp_plus => {}
@@ -59,6 +63,25 @@ impl Session {
             }
         }
         Err(error)
+    }
+
+    /// Trades the session for one at Administrator privilege. It is for what the BMC has just
+    /// refused an Operator: an account that is no more than that gets [`Error::Privilege`].
+    pub(crate) async fn into_administrator(self) -> Result<Session, Error> {
+        let port = self.address().port();
+        self.log_in_again(port, PrivilegeLevel::Administrator).await
+    }
+
+    /// Closes the session, and opens another with the same account and suite.
+    pub(crate) async fn log_in_again(
+        self,
+        port: u16,
+        privilege: PrivilegeLevel,
+    ) -> Result<Session, Error> {
+        let (mut login, suite, timing) = (self.login.clone(), self.suite(), self.timing);
+        self.close().await;
+        login.address.set_port(port);
+        Handshake { login: &login, suite, privilege, timing }.run().await
     }
 }
 
@@ -113,6 +136,7 @@ async fn probe(address: SocketAddr, timing: Timing) -> Result<bool, Error> {
 struct Handshake<'a> {
     login: &'a Login,
     suite: CipherSuite,
+    privilege: PrivilegeLevel,
     timing: Timing,
 }
 
@@ -151,7 +175,7 @@ impl Handshake<'_> {
         for wait in self.timing.back_off(self.timing.brief()) {
             let id = u32::from_le_bytes(suite::random()).max(1);
             asked.push(id);
-            link.send(&rakp::open_session(self.suite, id)).await?;
+            link.send(&rakp::open_session(self.suite, self.privilege, id)).await?;
             if let Some(answer) = link.receive(wait, |bytes| rakp::read_slot(bytes, asked)).await {
                 return answer.map_err(|refusal| self.login.error(refusal));
             }
@@ -173,7 +197,8 @@ impl Handshake<'_> {
             self.challenge(&link, slot.ids, asked).await?;
 
         // RAKP 3 makes the session live, so from here on dropping it must close it.
-        let mut session = Session::new(link, codec, self.timing);
+        let mut session =
+            Session::new(link, codec, self.login.clone(), self.privilege, self.timing);
         session.link.send(&rakp3).await?;
         let rakp4 = session.link.receive(self.timing.brief(), |b| confirmation.read_rakp4(b)).await;
         // Silence is no reason to stop: a signed reply to the next command proves as much.
@@ -181,7 +206,7 @@ impl Handshake<'_> {
             return Err(self.login.error(refusal));
         }
 
-        let error = match session.call(SetSessionPrivilege(PRIVILEGE)).await {
+        let error = match session.call(SetSessionPrivilege(self.privilege)).await {
             Ok(()) => {
                 session.link.farewell = None;
                 return Ok(session);
@@ -203,6 +228,7 @@ impl Handshake<'_> {
     ) -> Result<Agreement, Error> {
         let challenge = Challenge {
             suite: self.suite,
+            privilege: self.privilege,
             ids,
             username: self.login.username.as_bytes(),
             password: self.login.password.expose_secret().as_bytes(),

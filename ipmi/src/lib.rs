@@ -1,4 +1,4 @@
-//! Power and boot control over IPMI 2.0.
+//! Power, boot control and the serial console over IPMI 2.0.
 //!
 //! This crate is internal to the `lariat` binary and has no stable interface.
 //!
@@ -9,6 +9,7 @@
 //! | module | job | I/O |
 //! |---|---|---|
 //! | `chassis` | power and boot operations, and what makes them safe to interrupt | |
+//! | `sol` | the serial console | |
 //! | `handshake` | logging in: which suite, what to retry, when to stop | |
 //! | `session` | one command at a time, retried and matched to its reply | |
 //! | `link` | the UDP socket | all of it |

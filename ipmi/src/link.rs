@@ -41,10 +41,10 @@ impl Link {
         sent.map(drop).map_err(|cause| Error::Network { address: self.address, cause })
     }
 
-    /// Sends if that can be done without waiting. The BMC times out what this fails to close.
+    /// Sends if that can be done without waiting. It is for what is repeated or times out.
     pub(crate) fn send_best_effort(&self, datagram: &[u8]) {
         if let Err(error) = self.socket.try_send(datagram) {
-            tracing::debug!(bmc = %self.address, %error, "could not give a session back");
+            tracing::debug!(bmc = %self.address, %error, "a datagram did not leave");
         }
     }
 

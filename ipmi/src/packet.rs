@@ -12,6 +12,7 @@ const NEXT_HEADER: u8 = 0x07;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Payload {
     Ipmi = 0x00,
+    Sol = 0x01,
     OpenSessionRequest = 0x10,
     OpenSessionResponse = 0x11,
     Rakp1 = 0x12,
@@ -158,7 +159,7 @@ impl Codec {
             return Err(Dropped::BadSignature);
         }
         // 6.12.13 allows a window of late packets. With one request in flight, an overtaken
-        // reply is of no use, so we keep none.
+        // reply is of no use, and console text is sent again, so we keep none.
         if self.received.is_some_and(|last| frame.sequence.wrapping_sub(last).cast_signed() <= 0) {
             return Err(Dropped::Replayed);
         }

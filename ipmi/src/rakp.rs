@@ -11,10 +11,6 @@ use ipmi_rs::app::auth::PrivilegeLevel;
 use crate::packet::{self, Codec, Dropped, Payload, Reader, SessionIds};
 use crate::suite::{self, CipherSuite};
 
-/// Enough for power and boot options (appendix G). Every Administrator account may ask for it
-/// too, whereas asking an Operator account for more would count as a failed login.
-pub(crate) const PRIVILEGE: PrivilegeLevel = PrivilegeLevel::Operator;
-
 /// Without this bit, the account's privilege must be exactly the one that we ask for.
 const NAME_ONLY_LOOKUP: u8 = 0x10;
 
@@ -71,10 +67,10 @@ fn read_answer<T>(
     }
 }
 
-pub(crate) fn open_session(suite: CipherSuite, our_id: u32) -> Vec<u8> {
+pub(crate) fn open_session(suite: CipherSuite, privilege: PrivilegeLevel, our_id: u32) -> Vec<u8> {
     // Zero would mean "the highest there is", which several firmwares get wrong (FreeIPMI's
     // `opensesspriv`), so the privilege is named here as well as in RAKP 1.
-    let mut payload = vec![0, PRIVILEGE.into(), 0, 0];
+    let mut payload = vec![0, privilege.into(), 0, 0];
     payload.extend(our_id.to_le_bytes());
     for (position, algorithm) in (0..).zip(suite.algorithms()) {
         payload.extend([position, 0, 0, 8, algorithm, 0, 0, 0]);
@@ -107,6 +103,7 @@ pub(crate) fn abandon(ids: SessionIds) -> Vec<u8> {
 /// Our half of the key exchange.
 pub(crate) struct Challenge<'a> {
     pub(crate) suite: CipherSuite,
+    pub(crate) privilege: PrivilegeLevel,
     pub(crate) ids: SessionIds,
     pub(crate) username: &'a [u8],
     pub(crate) password: &'a [u8],
@@ -121,12 +118,12 @@ pub(crate) struct Agreement {
 }
 
 impl Challenge<'_> {
-    fn role() -> u8 {
-        NAME_ONLY_LOOKUP | u8::from(PRIVILEGE)
+    fn role(&self) -> u8 {
+        NAME_ONLY_LOOKUP | u8::from(self.privilege)
     }
 
     pub(crate) fn rakp1(&self) -> Vec<u8> {
-        let account = [Self::role(), 0, 0, self.username.len() as u8];
+        let account = [self.role(), 0, 0, self.username.len() as u8];
         let theirs = self.ids.theirs.to_le_bytes();
         let payload = [&[0; 4][..], &theirs, &self.random, &account, self.username].concat();
         packet::write_clear(Payload::Rakp1, &payload)
@@ -140,9 +137,9 @@ impl Challenge<'_> {
     }
 
     fn agree(&self, their_random: &[u8], guid: &[u8], proof: &[u8]) -> Result<Agreement, Refusal> {
-        let Self { suite, ids, username, password, random } = self;
+        let Self { suite, ids, username, password, random, .. } = self;
         let (ours, theirs) = (ids.ours.to_le_bytes(), ids.theirs.to_le_bytes());
-        let account = [&[Self::role(), username.len() as u8], *username].concat();
+        let account = [&[self.role(), username.len() as u8], *username].concat();
 
         let expected =
             suite.hmac(password, &[&ours, &theirs, random, their_random, guid, &account]);

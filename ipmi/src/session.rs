@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use ipmi_rs::app::auth::PrivilegeLevel;
 use ipmi_rs::connection::Message;
 use tokio::time::sleep;
 
@@ -11,7 +12,7 @@ use crate::commands::{CloseSession, Command};
 use crate::link::Link;
 use crate::message::{Reply, Request};
 use crate::packet::{Codec, Payload};
-use crate::{CipherSuite, Error, Timing, error, suite};
+use crate::{CipherSuite, Error, Login, Timing, error, suite};
 
 /// A login to one BMC, which forgets it after about a minute without a command.
 ///
@@ -19,14 +20,22 @@ use crate::{CipherSuite, Error, Timing, error, suite};
 pub struct Session {
     pub(crate) link: Link,
     pub(crate) timing: Timing,
-    codec: Codec,
+    pub(crate) codec: Codec,
+    pub(crate) login: Login,
+    pub(crate) privilege: PrivilegeLevel,
     request_number: u8,
     closed: bool,
 }
 
 impl Session {
-    pub(crate) fn new(link: Link, codec: Codec, timing: Timing) -> Self {
-        Self { link, timing, codec, request_number: 0, closed: false }
+    pub(crate) fn new(
+        link: Link,
+        codec: Codec,
+        login: Login,
+        privilege: PrivilegeLevel,
+        timing: Timing,
+    ) -> Self {
+        Self { link, timing, codec, login, privilege, request_number: 0, closed: false }
     }
 
     /// The suite that the BMC took. Pass it to the next login to save a round trip.
@@ -97,12 +106,12 @@ impl Session {
         Err(Error::Unreachable { address: self.address() })
     }
 
-    fn next_request<'a>(&mut self, message: &'a Message) -> Request<'a> {
+    pub(crate) fn next_request<'a>(&mut self, message: &'a Message) -> Request<'a> {
         self.request_number = self.request_number.wrapping_add(1);
         Request { message, number: self.request_number }
     }
 
-    fn seal(&mut self, request: &Request) -> Vec<u8> {
+    pub(crate) fn seal(&mut self, request: &Request) -> Vec<u8> {
         self.codec.seal(Payload::Ipmi, &request.write(), suite::random())
     }
 }

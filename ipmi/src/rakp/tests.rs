@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use super::*;
 
 const CHALLENGE: Challenge = Challenge {
+    privilege: PrivilegeLevel::Operator,
     suite: CipherSuite::Seventeen,
     ids: SessionIds { ours: 1, theirs: 2 },
     username: b"admin",

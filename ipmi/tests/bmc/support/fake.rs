@@ -16,6 +16,8 @@ pub(crate) const SET_BOOT_OPTIONS: Command = (0, 0x08);
 pub(crate) const SYSTEM_GUID: Command = (6, 0x37);
 pub(crate) const SET_PRIVILEGE: Command = (6, 0x3b);
 pub(crate) const CLOSE_SESSION: Command = (6, 0x3c);
+pub(crate) const ACTIVATE_PAYLOAD: Command = (6, 0x48);
+const DEACTIVATE_PAYLOAD: Command = (6, 0x49);
 const AUTH_CAPABILITIES: Command = (6, 0x38);
 const CIPHER_SUITES: Command = (6, 0x54);
 
@@ -40,6 +42,9 @@ pub(crate) struct Habits {
     pub(crate) loses: Vec<Command>,
     /// Each of these is refused with its completion code, once.
     pub(crate) refuses: Vec<(Command, u8)>,
+    pub(crate) console_privilege: u8,
+    /// The port that it names for the console. It answers the console's packets on none.
+    pub(crate) console_port: u16,
 }
 
 #[derive(Default)]
@@ -51,6 +56,7 @@ pub(crate) struct Bmc {
     /// The argument of each Chassis Control that arrived.
     pub(crate) controls: Vec<u8>,
     pub(crate) boot_flags: Option<Vec<u8>>,
+    pub(crate) has_console: bool,
     timer_stopped: bool,
     stale_readings: usize,
     slots: Vec<Slot>,
@@ -119,6 +125,7 @@ impl Bmc {
                 };
                 (0x15, rakp4)
             }
+            0xc1 => return None,
             _ => return self.in_session(datagram),
         };
         Some(frame(kind, &[0; 4], 0, &answer))
@@ -208,6 +215,15 @@ impl Bmc {
             }
             (SET_BOOT_OPTIONS, [3, keep]) => self.timer_stopped = keep & 0x08 != 0,
             (SET_BOOT_OPTIONS, [5, flags @ ..]) => self.boot_flags = Some(flags.to_vec()),
+            (ACTIVATE_PAYLOAD, _) if self.slots[slot].privilege < self.habits.console_privilege => {
+                return vec![0xd4];
+            }
+            (ACTIVATE_PAYLOAD, _) => {
+                self.has_console = true;
+                let [low, high] = self.habits.console_port.to_le_bytes();
+                return vec![0, 0, 0, 0, 0, 255, 0, 255, 0, low, high, 0xff, 0xff];
+            }
+            (DEACTIVATE_PAYLOAD, _) => self.has_console = false,
             (CHASSIS_CONTROL | CLOSE_SESSION, _) => {}
             _ => return vec![0xc1],
         }
