@@ -12,9 +12,10 @@ AS_ROOT := --config 'target.$(TARGET).runner = ["$(CURDIR)/tests/scripts/as-root
 .PHONY: build demo bench fuzz test test-all quick lint pages scenarios lab
 .NOTPARALLEL:
 
-# Static, because the server hands its own executable to the nodes.
-build:
+# Static, because the server hands its own executable to the nodes. npm brings xterm.js.
+build: node_modules
 	@$(INSTALL) build
+	LARIAT_XTERM="$(CURDIR)/node_modules/@xterm/xterm" \
 	RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target $(TARGET) -p lariat
 
 demo: lab
@@ -30,11 +31,12 @@ bench: build
 	cargo build --locked -p lariat-tests --bin bench
 	@exec tests/scripts/as-root env TMPDIR="$(BENCH_DIR)" target/debug/bench $(ROUNDS) $(ONLY)
 
-# Without a sanitizer, which would need a nightly Rust.
+# SECONDS for each target. Without a sanitizer, which would need a nightly Rust.
 SECONDS := 600
 fuzz:
 	@cargo fuzz --version >/dev/null 2>&1 || cargo install --locked cargo-fuzz
 	cd dhcp && cargo fuzz run --sanitizer none answer -- -max_total_time=$(SECONDS)
+	cd ipmi && cargo fuzz run --sanitizer none datagrams -- -max_total_time=$(SECONDS)
 
 test: lint quick pages scenarios
 
@@ -52,6 +54,8 @@ lint: node_modules
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 	cargo fmt --check --manifest-path dhcp/fuzz/Cargo.toml
 	cargo clippy --locked --manifest-path dhcp/fuzz/Cargo.toml -- -D warnings
+	cargo fmt --check --manifest-path ipmi/fuzz/Cargo.toml
+	cargo clippy --locked --manifest-path ipmi/fuzz/Cargo.toml -- -D warnings
 	grep -rlIZE '^#!.*\b(ba)?sh$$' --exclude-dir=.git --exclude-dir=node_modules --exclude-dir=target \
 		--exclude='*.md' --exclude='*.rs' . | xargs -0 shellcheck
 	npm run lint

@@ -4,9 +4,13 @@ use std::{env, fs, path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use lariat_model::api::{Page, Problem};
-use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, Upgraded, Url, header};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Serialize, de::DeserializeOwned};
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{handshake::client::generate_key, protocol::Role},
+};
 
 pub(crate) struct Client {
     http: reqwest::Client,
@@ -96,7 +100,7 @@ impl Client {
             anyhow!("cannot reach {} ({cause}): {remedy}", self.url)
         })?;
         let status = response.status();
-        if status.is_success() {
+        if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(response);
         }
         let detail = response
@@ -140,6 +144,19 @@ impl Client {
         body: &impl Serialize,
     ) -> Result<T> {
         self.json(self.request(Method::POST, route).json(body)).await
+    }
+
+    /// It begins as any other request, and so has the same token, CA and proxy.
+    pub(crate) async fn websocket(&self, route: &str) -> Result<WebSocketStream<Upgraded>> {
+        let request = self
+            .request(Method::GET, route)
+            .header(header::CONNECTION, "upgrade")
+            .header(header::UPGRADE, "websocket")
+            .header(header::SEC_WEBSOCKET_VERSION, "13")
+            .header(header::SEC_WEBSOCKET_KEY, generate_key());
+        let stream = self.send(request).await?.upgrade().await;
+        let stream = stream.with_context(|| format!("{} did not open a WebSocket", self.url))?;
+        Ok(WebSocketStream::from_raw_socket(stream, Role::Client, None).await)
     }
 
     /// For a route that takes nothing and gives nothing.

@@ -1,4 +1,4 @@
-//! The style sheet, the script and the icon, compiled into the binary.
+//! The style sheet, the scripts and the icon, compiled into the binary.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -21,10 +21,25 @@ const STYLE: &str = concat!(
     include_str!("../assets/service.css"),
 );
 
+/// Empty if `build.rs` did not find it, as are its style sheet and its licence.
+const XTERM: &str = include_str!(concat!(env!("OUT_DIR"), "/xterm.mjs"));
+pub(crate) const HAS_XTERM: bool = !XTERM.is_empty();
+
+const CSS: &str = "text/css; charset=utf-8";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
 /// Name, media type and content.
-const ASSETS: [(&str, &str, &str); 3] = [
-    ("lariat.css", "text/css; charset=utf-8", STYLE),
-    ("lariat.js", "text/javascript; charset=utf-8", include_str!("../assets/lariat.js")),
+const ASSETS: [(&str, &str, &str); 7] = [
+    ("lariat.css", CSS, STYLE),
+    ("lariat.js", SCRIPT, include_str!("../assets/lariat.js")),
+    ("console.js", SCRIPT, include_str!("../assets/console.js")),
+    ("xterm.js", SCRIPT, XTERM),
+    ("xterm.css", CSS, include_str!(concat!(env!("OUT_DIR"), "/xterm.css"))),
+    (
+        "xterm-licence.txt",
+        "text/plain; charset=utf-8",
+        include_str!(concat!(env!("OUT_DIR"), "/LICENSE")),
+    ),
     ("icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
 ];
 
@@ -39,7 +54,8 @@ pub(crate) fn url(name: &str) -> String {
 }
 
 pub(crate) async fn serve(Named(wanted): Named<String>) -> Result<Response> {
-    let asset = ASSETS.into_iter().find(|(name, ..)| *name == wanted);
+    let asset =
+        ASSETS.into_iter().find(|(name, _, content)| *name == wanted && !content.is_empty());
     let (_, media_type, content) = asset.ok_or_else(Trouble::not_found)?;
     let headers = [
         (header::CONTENT_TYPE, media_type),

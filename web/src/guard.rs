@@ -3,7 +3,7 @@
 use axum::{
     Extension,
     extract::Request,
-    http::{HeaderMap, HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -11,13 +11,12 @@ use lariat_server::Peer;
 
 use crate::page::Trouble;
 
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
 /// No Strict-Transport-Security: it holds for every port, and boot files are served without TLS.
 const HEADERS: [(&str, &str); 7] = [
-    (
-        "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-         connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
-    ),
+    ("content-security-policy", POLICY),
     ("cache-control", "no-store"),
     ("cross-origin-opener-policy", "same-origin"),
     ("cross-origin-resource-policy", "same-origin"),
@@ -26,6 +25,13 @@ const HEADERS: [(&str, &str); 7] = [
     ("x-content-type-options", "nosniff"),
     ("x-frame-options", "DENY"),
 ];
+
+/// For the one page with xterm.js, which writes style sheets and `style` attributes and takes no
+/// nonce. Scripts stay as strict, and a style can fetch nothing from elsewhere.
+pub(crate) fn allow_inline_styles() -> [(HeaderName, String); 1] {
+    let policy = POLICY.replace("style-src 'self'", "style-src 'self' 'unsafe-inline'");
+    [(header::CONTENT_SECURITY_POLICY, policy)]
+}
 
 pub(crate) async fn add_headers(mut response: Response) -> Response {
     for (name, value) in HEADERS {
@@ -41,7 +47,9 @@ pub(crate) async fn same_origin_only(
     request: Request,
     next: Next,
 ) -> Response {
-    if request.method().is_safe() || is_same_origin(request.headers(), peer.tls) {
+    // A WebSocket begins as a GET, and no browser keeps it to its origin.
+    let only_reads = request.method().is_safe() && !request.headers().contains_key(header::UPGRADE);
+    if only_reads || is_same_origin(request.headers(), peer.tls) {
         return next.run(request).await;
     }
     let why = "That form came from another site, so nothing was done.";

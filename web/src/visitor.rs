@@ -1,6 +1,8 @@
 //! Who is signed in, and the forms that they send. A handler gets an operator from [`Visitor`]
 //! or, with the CSRF token checked, from [`Posted`].
 
+use std::time::Duration;
+
 use askama::Template;
 use axum::{
     Extension, RequestPartsExt,
@@ -29,6 +31,8 @@ pub(crate) struct Visitor {
     pub(crate) peer: Peer,
     pub(crate) notice: Option<Notice>,
     session: Session,
+    /// The cookie's.
+    secret: String,
 }
 
 impl Visitor {
@@ -38,6 +42,17 @@ impl Visitor {
 
     pub(crate) fn csrf_token(&self) -> &str {
         &self.session.csrf_token
+    }
+
+    pub(crate) fn accepts_csrf_token(&self, sent: &str) -> bool {
+        self.session.accepts_csrf_token(sent)
+    }
+
+    /// Waits until the session has expired or been signed out of, on any server.
+    pub(crate) async fn departure(self) {
+        while !matches!(access::session(&self.app, &self.secret).await, Ok(None)) {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+        }
     }
 
     /// Renders a whole page, which uses up the notice.
@@ -59,14 +74,12 @@ impl FromRequestParts<App> for Visitor {
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Response> {
         let peer = parts.extract::<Extension<Peer>>().await;
         let Extension(peer) = peer.map_err(IntoResponse::into_response)?;
-        let session = match cookie::SESSION.read(peer, &parts.headers) {
-            Some(secret) => access::session(app, secret).await,
-            None => Ok(None),
-        };
+        let secret = cookie::SESSION.read(peer, &parts.headers).ok_or_else(|| to_sign_in(parts))?;
+        let session = access::session(app, secret).await;
         let session = session.map_err(|error| Trouble::from(error).into_response())?;
         let session = session.ok_or_else(|| to_sign_in(parts))?;
         let notice = cookie::NOTICE.read(peer, &parts.headers).and_then(Notice::decode);
-        Ok(Self { app: app.clone(), peer, notice, session })
+        Ok(Self { app: app.clone(), peer, notice, session, secret: secret.into() })
     }
 }
 

@@ -9,14 +9,14 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
+    sync::{Semaphore, watch},
     task::JoinSet,
 };
 use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
 
 use super::Peer;
-use crate::pki::ClientCertificate;
+use crate::{console::Tether, pki::ClientCertificate};
 
 const MOST_CONNECTIONS: usize = 16_384;
 const LARGEST_HEAD: usize = 64 << 10;
@@ -71,17 +71,24 @@ async fn connection(stream: TcpStream, peer: Peer, tls: Option<TlsAcceptor>, rou
     }
 }
 
-async fn requests(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router) {
+async fn requests(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
+    router: Router,
+) {
+    let anchor = watch::Sender::new(());
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(peer);
+        request.extensions_mut().insert(Tether(anchor.subscribe()));
         router.clone().oneshot(request)
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LARGEST_HEAD);
     // Older iPXE builds and some firmware match header names with their case.
-    if let Err(error) =
-        http.title_case_headers(true).serve_connection(TokioIo::new(stream), service).await
-    {
+    http.title_case_headers(true);
+    if let Err(error) = http.serve_connection(TokioIo::new(stream), service).with_upgrades().await {
         tracing::debug!(%error, peer = %peer.address, "a connection ended badly");
     }
+    // A WebSocket goes on in a task of its own, and keeps its place among the connections.
+    anchor.closed().await;
 }

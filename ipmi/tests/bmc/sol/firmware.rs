@@ -10,7 +10,8 @@ use crate::support::{HASTY, PATIENT, open};
 async fn a_console_for_administrators_gets_a_second_login() {
     let fake = Fake::start(Habits { console_privilege: 4, ..Habits::default() }).await;
     let _console = console(fake.address, PATIENT).await;
-    assert_eq!((fake.bmc().logins_tried, fake.bmc().slots_taken()), (2, 1));
+    assert_eq!(fake.bmc().logins_tried, 2);
+    assert_eq!(fake.bmc().slots_taken(), 1);
 
     let fake =
         Fake::start(Habits { refuses: vec![(ACTIVATE_PAYLOAD, 0xd4); 2], ..Habits::default() })
@@ -26,7 +27,8 @@ async fn a_console_that_answers_only_on_another_port_is_followed_there() {
     let here =
         Fake::start(Habits { console_port: there.address.port(), ..Habits::default() }).await;
     let _console = console(here.address, HASTY).await;
-    assert_eq!((here.bmc().has_console, here.bmc().slots_taken()), (false, 0));
+    let bmc = here.bmc();
+    assert_eq!((bmc.has_console, bmc.slots_taken()), (false, 0));
     assert!(there.bmc().has_console);
 }
 
@@ -35,5 +37,6 @@ async fn a_port_with_its_bytes_swapped_is_this_one() {
     let fake = Fake::start(Habits::default()).await;
     fake.bmc().habits.console_port = fake.address.port().swap_bytes();
     let _console = console(fake.address, PATIENT).await;
-    assert_eq!((fake.bmc().has_console, fake.bmc().logins_tried), (true, 1));
+    let bmc = fake.bmc();
+    assert_eq!((bmc.has_console, bmc.logins_tried), (true, 1));
 }
