@@ -120,6 +120,34 @@ pub(crate) async fn save(
     if news(&old) != news(&new) {
         timeline::record(app, tx, actor, host, Event::FactsReceived { stage }).await?;
     }
+    // Other senders name and number the same parts in their own ways.
+    if source == FactSource::Agent {
+        watch_parts(app, tx, actor, host, &old, &new).await?;
+    }
+    Ok(())
+}
+
+async fn watch_parts(
+    app: &App,
+    tx: &mut Tx,
+    actor: Actor<'_>,
+    host: HostId,
+    old: &Map<String, Value>,
+    new: &Map<String, Value>,
+) -> Result<()> {
+    let declared = tx.host(host).await?.map(|host| host.declared.spec.macs).unwrap_or_default();
+    let stored = tx.watch(host).await?;
+    let mut watch = stored.clone().unwrap_or_default();
+    if stored.is_none() {
+        // The facts may be from before this server watched parts.
+        watch.observe(old, &declared, app.now());
+    }
+    for event in watch.observe(new, &declared, app.now()) {
+        timeline::record(app, tx, actor, host, Event::Health(event)).await?;
+    }
+    if stored.as_ref() != Some(&watch) {
+        tx.save_watch(host, &watch).await?;
+    }
     Ok(())
 }
 

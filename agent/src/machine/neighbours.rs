@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs, io,
-    os::fd::{AsRawFd, OwnedFd},
+    os::fd::AsRawFd,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -13,7 +13,8 @@ use lariat_model::Mac;
 use nix::sys::socket::{LinkAddr, recvfrom};
 use socket2::{Domain, Socket, Type};
 use tokio::{
-    io::{Interest, unix::AsyncFd},
+    io::Interest,
+    net::UdpSocket,
     time::{Instant, timeout},
 };
 
@@ -49,15 +50,16 @@ pub(super) async fn listen(root: &Path, nics: &[Nic]) -> Result<Neighbours> {
     Ok(heard)
 }
 
-/// Unbound, it gets the LLDP frames that arrive on any interface.
-fn open() -> io::Result<AsyncFd<OwnedFd>> {
+/// Unbound, it gets the LLDP frames that arrive on any interface. tokio has no type for a
+/// packet socket, and the one for UDP waits for it as well.
+fn open() -> io::Result<UdpSocket> {
     let protocol = i32::from(lldp::ETHERTYPE.to_be()).into();
     let socket = Socket::new(Domain::PACKET, Type::RAW, Some(protocol))?;
     socket.set_nonblocking(true)?;
-    AsyncFd::with_interest(socket.into(), Interest::READABLE)
+    UdpSocket::from_std(socket.into())
 }
 
-async fn hear(socket: &AsyncFd<OwnedFd>, ports: &[Port<'_>]) -> Neighbours {
+async fn hear(socket: &UdpSocket, ports: &[Port<'_>]) -> Neighbours {
     let start = Instant::now();
     let mut heard = Neighbours::new();
     let is_awaited = |port: &Port<'_>| {
@@ -67,7 +69,7 @@ async fn hear(socket: &AsyncFd<OwnedFd>, ports: &[Port<'_>]) -> Neighbours {
     while start.elapsed() < PATIENCE
         && ports.iter().any(|port| !heard.contains_key(&port.nic.mac) && is_awaited(port))
     {
-        let receiving = socket.async_io(Interest::READABLE, |socket| {
+        let receiving = socket.async_io(Interest::READABLE, || {
             Ok(recvfrom::<LinkAddr>(socket.as_raw_fd(), &mut frame)?)
         });
         let Ok(Ok((length, Some(from)))) = timeout(CARRIER_POLL, receiving).await else { continue };

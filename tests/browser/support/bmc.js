@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { appendFile, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -21,8 +21,11 @@ async function freePort() {
   return port;
 }
 
-/** Gives the host's `bmc` key, and what has been done to the machine, which starts off. */
-export async function startBmc(t) {
+/**
+ * Gives the host's `bmc` key, and what has been done to the machine, which starts off.
+ * `hardware` gives it sensors and an event log.
+ */
+export async function startBmc(t, { hardware = false } = {}) {
   const dir = await mkdtemp(join(tmpdir(), "lariat-bmc-"));
   const values = { IP: "127.0.0.1", PORT: await freePort(), DIR: dir, PASSWORD };
   for (const name of ["lan.conf", "sim.emu", "chassis.sh"]) {
@@ -31,6 +34,9 @@ export async function startBmc(t) {
       join(dir, name),
       text.replace(/@([A-Z]+)@/g, (_, key) => values[key]),
     );
+  }
+  if (hardware) {
+    await appendFile(join(dir, "sim.emu"), await readFile(new URL("../health/hardware.emu", SETUP)));
   }
   await writeFile(join(dir, "power"), "0");
   await writeFile(join(dir, "actions"), "");
