@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use lariat_model::{
     HostName,
     api::{Entry, HostStatus, HostView, ProvisionReply, ProvisionRequest},
-    lifecycle::{Build, Failure, Outcome},
+    lifecycle::{Build, Failure, Outcome, Step},
     text,
 };
 
@@ -57,7 +57,10 @@ pub(crate) async fn run(
         targets.push((name, host.status.target));
     }
     if !yes {
-        confirm(&question, erase)?;
+        let terms = if erase { "ERASING what is on it" } else { "if it is blank" };
+        confirm(&format!(
+            "This restarts each machine and installs on this disk, {terms}:\n{question}"
+        ))?;
     }
 
     let mut replies = BTreeMap::new();
@@ -79,22 +82,23 @@ pub(crate) async fn run(
     if out.json {
         out.data(&replies, || Ok(String::new()))?;
     }
+    ensure_none_failed(&replies)
+}
+
+pub(crate) fn ensure_none_failed(replies: &BTreeMap<HostName, ProvisionReply>) -> Result<()> {
     let failures: Vec<String> = (replies.iter())
         .filter_map(|(name, ProvisionReply { build, .. })| match (build.outcome?, &build.failure) {
             (Outcome::Built | Outcome::Done, _) => None,
             (_, Some(failure)) => Some(format!("{name} failed {}", describe_failure(failure))),
-            (outcome, None) => Some(format!("{name}: the build was {outcome}")),
+            (outcome, None) => Some(format!("{name}: the {} was {outcome}", build.grant.noun())),
         })
         .collect();
     if failures.is_empty() { Ok(()) } else { bail!("{}", failures.join("\n")) }
 }
 
-fn confirm(hosts: &str, erase: bool) -> Result<()> {
-    let terms = if erase { "ERASING what is on it" } else { "if it is blank" };
-    eprint!(
-        "This restarts each machine and installs on this disk, {terms}:\n{}Go on? [y/N] ",
-        printable(hosts)
-    );
+/// `what` says what will happen, in whole lines.
+pub(crate) fn confirm(what: &str) -> Result<()> {
+    eprint!("{}Go on? [y/N] ", printable(what));
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;
     if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
@@ -103,16 +107,17 @@ fn confirm(hosts: &str, erase: bool) -> Result<()> {
     Ok(())
 }
 
-/// Prints the timelines until every build has ended.
-async fn follow(
+/// Prints the timelines until every build has ended, or waits for the operator.
+pub(crate) async fn follow(
     client: &Client,
     out: Output,
     replies: &mut BTreeMap<HostName, ProvisionReply>,
 ) -> Result<()> {
     let (mut cursors, mut heard) = (BTreeMap::<HostName, i64>::new(), Instant::now());
-    while replies.values().any(|reply| reply.build.is_open()) {
+    let is_moving = |build: &Build| build.is_open() && build.step != Step::Waiting;
+    while replies.values().any(|reply| is_moving(&reply.build)) {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        for (name, reply) in replies.iter_mut().filter(|(_, reply)| reply.build.is_open()) {
+        for (name, reply) in replies.iter_mut().filter(|(_, reply)| is_moving(&reply.build)) {
             let cursor = cursors.entry(name.clone()).or_default();
             let (build, entries) = match news(client, name, *cursor).await {
                 Err(error) if client::is_passing(&error) && heard.elapsed() < PATIENCE => continue,

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use lariat_model::{
-    agent::{CheckIn, Config, Orders, Progress, Stage, files, routes},
+    agent::{Certificate, CheckIn, Config, Orders, Progress, Renew, Stage, files, routes},
     api::Problem,
     text,
 };
@@ -54,6 +54,14 @@ impl Client {
         let http = https(&self.state, Some(certificate))?;
         self.state.write(files::CERTIFICATE, certificate)?;
         self.http = http;
+        Ok(())
+    }
+
+    pub(crate) async fn renew(&mut self) -> anyhow::Result<()> {
+        let request = Renew { csr: self.state.signing_request()? };
+        let Certificate { certificate } = self.call_once(routes::RENEW, &request).await?;
+        self.adopt_certificate(&certificate)?;
+        tracing::info!("renewed the certificate");
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Why an install stopped, in the operator's words.
+//! Why an install or a wipe stopped, in the operator's words.
 
 use lariat_model::agent::Report;
 

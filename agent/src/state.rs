@@ -1,9 +1,10 @@
 //! The agent's own files.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, Permissions},
     io::{ErrorKind, Write},
     net::SocketAddr,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -22,7 +23,7 @@ impl State {
         Self { root: root.into() }
     }
 
-    fn path(&self, file: &str) -> PathBuf {
+    pub(crate) fn path(&self, file: &str) -> PathBuf {
         self.root.join(file.trim_start_matches('/'))
     }
 
@@ -50,12 +51,18 @@ impl State {
 
     /// After a crash the file is the old one or the new one. Its mode is 0600 from the start.
     pub(crate) fn write(&self, file: &str, contents: &str) -> Result<()> {
+        self.write_with_mode(file, contents, 0o600)
+    }
+
+    /// It is made in its own folder, and so has the SELinux type that files there inherit.
+    pub(crate) fn write_with_mode(&self, file: &str, contents: &str, mode: u32) -> Result<()> {
         let path = self.path(file);
         let folder = path.parent().unwrap_or(&self.root);
         let write = || {
             fs::create_dir_all(folder)?;
             let mut new = tempfile::NamedTempFile::new_in(folder)?;
             new.write_all(contents.as_bytes())?;
+            new.as_file().set_permissions(Permissions::from_mode(mode))?;
             new.as_file().sync_all()?;
             new.persist(&path)?;
             File::open(folder)?.sync_all()
@@ -65,7 +72,9 @@ impl State {
 
     pub(crate) fn remove(&self, file: &str) -> Result<()> {
         let path = self.path(file);
-        fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))
+        let folder = path.parent().unwrap_or(&self.root);
+        let remove = || fs::remove_file(&path).and_then(|()| File::open(folder)?.sync_all());
+        remove().with_context(|| format!("cannot remove {}", path.display()))
     }
 
     pub(crate) fn write_json(&self, file: &str, value: &impl Serialize) -> Result<()> {
@@ -104,8 +113,6 @@ impl State {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
     use super::*;
 
     #[test]

@@ -1,6 +1,7 @@
 //! A machine's disks: sparse files, each with a copy of how it began.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,12 +16,13 @@ pub struct DiskSpec {
     serial: &'static str,
     size_mib: Option<u64>,
     used: bool,
+    stray_data: bool,
 }
 
 impl DiskSpec {
     /// A disk that holds only zeros.
     pub fn blank(serial: &'static str) -> Self {
-        Self { serial, size_mib: None, used: false }
+        Self { serial, size_mib: None, used: false, stray_data: false }
     }
 
     /// A disk that holds a partition with someone's file system.
@@ -30,6 +32,11 @@ impl DiskSpec {
 
     pub fn size_mib(self, size: u64) -> Self {
         Self { size_mib: Some(size), ..self }
+    }
+
+    /// Every byte that nothing else claims is other than zero, so the file is not sparse.
+    pub fn with_stray_data(self) -> Self {
+        Self { stray_data: true, ..self }
     }
 }
 
@@ -42,7 +49,12 @@ pub struct Disk {
 impl Disk {
     pub(crate) fn create(spec: &DiskSpec, folder: &Path, default_size_mib: u64) -> Result<Self> {
         let path = folder.join(format!("{}.raw", spec.serial));
-        File::create_new(&path)?.set_len(spec.size_mib.unwrap_or(default_size_mib) << 20)?;
+        let (mut file, size) =
+            (File::create_new(&path)?, spec.size_mib.unwrap_or(default_size_mib) << 20);
+        file.set_len(size)?;
+        if spec.stray_data {
+            io::copy(&mut io::repeat(0xa5).take(size), &mut file)?;
+        }
         if spec.used {
             Command::new("sgdisk").arg("--new=1:1M:+32M").arg(&path).run()?;
             let ext4 = ["-F", "-t", "ext4", "-L", "data", "-E", "offset=1048576"];
@@ -61,6 +73,13 @@ impl Disk {
     pub fn ensure_unchanged(&self) -> Result<()> {
         let same = Command::new("cmp").args([&self.original, &self.path]).run();
         same.map(drop).with_context(|| format!("disk {} was written to", self.serial))
+    }
+
+    /// Fails unless every byte is zero.
+    pub fn ensure_zeroed(&self) -> Result<()> {
+        let size = format!("--bytes={}", fs::metadata(&self.original)?.len());
+        let zero = Command::new("cmp").args([&size, "/dev/zero"]).arg(&self.path).run();
+        zero.map(drop).with_context(|| format!("disk {} still holds data", self.serial))
     }
 
     /// Whether it has a GPT, which is the last part of the image that coreos-installer writes.

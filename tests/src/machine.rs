@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
@@ -79,11 +80,14 @@ impl MachineSpec {
 /// A machine that starts powered off. If a test panics, the end of its serial log is printed.
 pub struct Machine {
     name: String,
+    number: u8,
     macs: Vec<String>,
+    taps: Vec<String>,
     bmc_address: Ipv4Addr,
     spec: MachineSpec,
+    needs: Needs,
     disks: Vec<Disk>,
-    bmc: Daemon,
+    bmc: Mutex<Option<Daemon>>,
     folder: PathBuf,
     namespace: Namespace,
 }
@@ -98,62 +102,97 @@ impl Machine {
     ) -> Result<Self> {
         let namespace = network.namespace().clone();
         let name = format!("node{number:02}");
-        let macs: Vec<_> =
-            (0..spec.nics).map(|nic| format!("52:54:00:00:{nic:02x}:{number:02x}")).collect();
-        let taps = macs.iter().map(|_| network.add_tap()).collect::<Result<Vec<_>>>()?;
-        let uuid = format!("6c617269-6174-4c61-8200-{number:012x}");
+        let taps = (0..spec.nics).map(|_| network.add_tap()).collect::<Result<Vec<_>>>()?;
         let bmc_address = network.add_bmc_address(10 + number)?;
         let folder = namespace.subfolder(&name)?;
         let disks = spec.disks.iter().map(|disk| Disk::create(disk, &folder, needs.disk_mib));
         let disks = disks.collect::<Result<Vec<_>>>()?;
+        for script in ["chassis", "lan-settings"] {
+            symlink(checkout("tests/machine").join(script), folder.join(script))?;
+        }
+        let (macs, bmc) = (macs_of(number, 0, &spec), Mutex::default());
+        let machine = Self {
+            name,
+            number,
+            macs,
+            taps,
+            bmc_address,
+            spec,
+            needs,
+            disks,
+            bmc,
+            folder,
+            namespace,
+        };
+        machine.start_bmc(0)?;
+        Ok(machine)
+    }
 
+    /// Cuts the power and puts in board number `board`, from 1 up. Its MACs, which are returned,
+    /// its DMI identity, its BMC's GUID and its UEFI variables are all new. The disks stay.
+    pub fn replace_board(&self, board: u8) -> Result<Vec<String>> {
+        self.unplug()?;
+        if self.folder.join("efivars.fd").exists() {
+            fs::remove_file(self.folder.join("efivars.fd"))?;
+        }
+        self.start_bmc(board)?;
+        Ok(macs_of(self.number, board, &self.spec))
+    }
+
+    fn start_bmc(&self, board: u8) -> Result<()> {
+        let Self { name, number, spec, needs, folder, .. } = self;
+        let identity = u16::from_be_bytes([board, *number]);
+        let uuid = format!("6c617269-6174-4c61-8200-{identity:012x}");
         let [kcs_port, serial_port] =
-            [9_000, 9_300].map(|base| (base + u16::from(number)).to_string());
+            [9_000, 9_300].map(|base| (base + u16::from(*number)).to_string());
         let config = include_str!("../machine/lan.conf")
-            .replace("@ADDRESS@", &bmc_address.to_string())
+            .replace("@ADDRESS@", &self.bmc_address.to_string())
             .replace("@GUID@", &uuid.replace('-', ""))
             .replace("@KCS_PORT@", &kcs_port)
             .replace("@SERIAL_PORT@", &serial_port)
             .replace("@USERNAME@", BMC_USERNAME)
             .replace("@PASSWORD@", BMC_PASSWORD);
         fs::write(folder.join("lan.conf"), config)?;
-        for script in ["chassis", "lan-settings"] {
-            symlink(checkout("tests/machine").join(script), folder.join(script))?;
-        }
 
-        let mut ipmi_sim = namespace.command("ipmi_sim");
+        let mut ipmi_sim = self.namespace.command("ipmi_sim");
         ipmi_sim
-            .current_dir(&folder)
+            .current_dir(folder)
             .args(["-n", "-c", "lan.conf", "-s", ".", "-f"])
             .arg(checkout("tests/machine/bmc.emu"))
             // The scripts inherit the machine's description from ipmi_sim.
-            .env("MACHINE_NAME", &name)
+            .env("MACHINE_NAME", name)
             .env("FIRMWARE", spec.firmware.name())
             .env("FIRST_BOOT_DEVICE", spec.first_boot_device.name())
             .env("EMULATED_CPU", needs.emulated_cpu)
             .env("MEMORY_MIB", needs.memory_mib.to_string())
-            .env("DMI_SERIAL", format!("LAB{number:05}"))
+            .env("DMI_SERIAL", format!("LAB{identity:05}"))
             .env("KCS_PORT", kcs_port)
             .env("SERIAL_PORT", serial_port)
             .env("DMI_UUID", uuid)
             .env("NETWORK_BOOT", if spec.http_boot { "http" } else { "pxe" })
-            .env("NIC_MACS", macs.join(" "))
-            .env("NIC_TAPS", taps.join(" "))
-            .env("DISK_SERIALS", disks.iter().map(Disk::serial).collect::<Vec<_>>().join(" "));
-        let bmc = Daemon::start(&mut ipmi_sim, &folder.join("bmc.log"))?;
-
-        let mut machine = Self { name, macs, bmc_address, spec, disks, bmc, folder, namespace };
+            .env("NIC_MACS", macs_of(*number, board, spec).join(" "))
+            .env("NIC_TAPS", self.taps.join(" "))
+            .env("DISK_SERIALS", self.disks.iter().map(Disk::serial).collect::<Vec<_>>().join(" "));
+        let mut bmc = Daemon::start(&mut ipmi_sim, &folder.join("bmc.log"))?;
         wait_for("the BMC to answer", START_DEADLINE, || {
-            ensure!(machine.bmc.is_running(), "ipmi_sim has exited:\n{}", machine.bmc_log());
-            Ok(machine.ipmitool("power status").ok())
+            ensure!(bmc.is_running(), "ipmi_sim has exited:\n{}", self.bmc_log());
+            Ok(self.ipmitool("power status").ok())
         })?;
-        Ok(machine)
+        *self.bmc.lock().unwrap_or_else(PoisonError::into_inner) = Some(bmc);
+        Ok(())
+    }
+
+    fn unplug(&self) -> Result<()> {
+        *self.bmc.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        let mut chassis = Command::new(self.folder.join("chassis"));
+        chassis.current_dir(&self.folder).args(["set", "power", "0"]).run().map(drop)
     }
 
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// Those of its first board.
     pub fn macs(&self) -> &[String] {
         &self.macs
     }
@@ -206,12 +245,14 @@ impl Machine {
     }
 }
 
+fn macs_of(number: u8, board: u8, spec: &MachineSpec) -> Vec<String> {
+    (0..spec.nics).map(|nic| format!("52:54:00:{board:02x}:{nic:02x}:{number:02x}")).collect()
+}
+
 impl Drop for Machine {
     fn drop(&mut self) {
-        self.bmc.kill();
         // Should this fail, QEMU still ends with the namespace.
-        let mut chassis = Command::new(self.folder.join("chassis"));
-        let _ = chassis.current_dir(&self.folder).args(["set", "power", "0"]).run();
+        let _ = self.unplug();
 
         if thread::panicking() {
             print_tail(&format!("{}: ipmi_sim and QEMU", self.name), &self.bmc_log());

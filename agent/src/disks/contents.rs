@@ -1,10 +1,10 @@
 //! Whether a disk is blank, read from the disk and not from udev's memory of it.
 
-use std::{fs::File, os::unix::fs::FileExt};
+use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result};
 use lariat_model::text;
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
 
 use super::{Contents, Drive};
 use crate::program;
@@ -37,11 +37,7 @@ async fn look(drive: &Drive) -> Result<Contents> {
 /// Plain dm-crypt and some databases leave no signature. An erased disk reads as one byte, which
 /// on some flash is not zero.
 fn edges_are_uniform(drive: &Drive) -> Result<bool> {
-    // O_EXCL fails on a disk that the kernel uses in a way that lsblk does not show, as it does a
-    // second member of a btrfs. A multipath device is always held, by its own partitions.
-    let exclusive = if drive.multipath.is_none() { OFlags::EXCL } else { OFlags::empty() };
-    let flags = OFlags::RDONLY | OFlags::CLOEXEC | exclusive;
-    let file = File::from(rustix::fs::open(drive.target(), flags, Mode::empty())?);
+    let file = drive.open(OFlags::RDONLY)?;
     let size = drive.disk.size.0;
     let mut edge = vec![0; EDGE.min(size) as usize];
     let mut uniform = true;

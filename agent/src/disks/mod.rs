@@ -1,19 +1,22 @@
-//! The machine's disks: what there is, what is on them, and which one may be written. Nothing in
+//! The machine's disks: what there is, what is on them, and which may be written. Nothing in
 //! this module writes.
 
 mod contents;
+mod listed;
 mod lsblk;
 mod rules;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
+use std::{fs::File, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use lariat_model::inventory::Disk;
+use rustix::fs::{Mode, OFlags};
 
 pub(crate) use self::{
     contents::inspect,
+    listed::{Listed, find_listed},
     lsblk::{list, partitions},
     rules::{choose, may_overwrite},
 };
@@ -69,6 +72,15 @@ impl Drive {
     /// The device to open. The paths of an assembled multipath device are held by it.
     pub(crate) fn target(&self) -> &str {
         self.multipath.as_ref().unwrap_or(&self.disk.device)
+    }
+
+    /// Opens it for this process alone. That fails on a disk that the kernel uses in a way that
+    /// lsblk does not show, as it does a second member of a btrfs.
+    pub(crate) fn open(&self, flags: OFlags) -> Result<File> {
+        // A multipath device is always held, by its own partitions.
+        let exclusive = if self.multipath.is_none() { OFlags::EXCL } else { OFlags::empty() };
+        let flags = flags | OFlags::CLOEXEC | exclusive;
+        Ok(rustix::fs::open(self.target(), flags, Mode::empty())?.into())
     }
 }
 

@@ -3,6 +3,7 @@
 use lariat_model::{
     agent::Install,
     inventory::{Disk, DiskSelector},
+    service::bare_wwn,
 };
 
 use super::{Contents, Drive, Kind};
@@ -81,7 +82,7 @@ pub(crate) fn may_overwrite(
 ) -> Result<(), Failure> {
     let device = &drive.disk.device;
     let ours = begun == Some(&drive.disk)
-        || order.begun_disk.as_ref().is_some_and(|begun| is_same_disk(begun, &drive.disk));
+        || order.begun_disk.as_ref().is_some_and(|begun| begun.is_found_again(&drive.disk));
     match contents {
         Contents::Blank => Ok(()),
         Contents::Used(_) if order.erase || ours => Ok(()),
@@ -124,7 +125,7 @@ impl<'a> Wanted<'a> {
                 let named = [&selector.serial, &selector.wwn, &selector.path];
                 matches(selector, drive) && (eligible || named.iter().any(|key| key.is_some()))
             }
-            Self::Recorded(recorded) => eligible && is_same_disk(recorded, &drive.disk),
+            Self::Recorded(recorded) => eligible && recorded.is_found_again(&drive.disk),
             Self::TheOnlyOne => eligible,
         }
     }
@@ -168,7 +169,7 @@ fn matches(selector: &DiskSelector, Drive { disk, links, .. }: &Drive) -> bool {
     let plain = |model: &str| model.to_lowercase().replace('_', " ");
     let is_model = |part| disk.model.as_deref().is_some_and(|it| plain(it).contains(&plain(part)));
     selector.serial.as_ref().is_none_or(|serial| disk.serial.as_ref() == Some(serial))
-        && selector.wwn.as_deref().is_none_or(|it| wwn(disk).is_some_and(|own| own == bare(it)))
+        && selector.wwn.as_deref().is_none_or(|it| disk.real_wwn() == Some(bare_wwn(it)))
         && selector.path.as_ref().is_none_or(|path| *path == disk.device || links.contains(path))
         && selector.model.as_deref().is_none_or(is_model)
         && selector.min_size.is_none_or(|least| disk.size >= least)
@@ -176,40 +177,17 @@ fn matches(selector: &DiskSelector, Drive { disk, links, .. }: &Drive) -> bool {
         && selector.rotational.is_none_or(|spins| disk.rotational == Some(spins))
 }
 
-/// A WWN without the prefix that each program spells in its own way.
-fn bare(wwn: &str) -> String {
-    let wwn = wwn.to_lowercase();
-    ["0x", "naa.", "eui."].iter().find_map(|prefix| wwn.strip_prefix(prefix)).unwrap_or(&wwn).into()
-}
-
-/// Cheap drives leave theirs zero, which names nothing.
-fn wwn(disk: &Disk) -> Option<String> {
-    disk.wwn.as_deref().map(bare).filter(|wwn| wwn.bytes().any(|digit| digit != b'0'))
-}
-
-/// Whether a disk seen in another boot is this one. The device name says nothing about that.
-fn is_same_disk(then: &Disk, now: &Disk) -> bool {
-    // Neither is enough where both are known: an NVMe drive's namespaces share a serial, and some
-    // makers give a whole batch one WWN.
-    let ids = |disk: &Disk| [wwn(disk), disk.serial.clone()];
-    if ids(then) == [None, None] {
-        let same_slot = then.path.is_some() && then.path == now.path;
-        return ids(now) == [None, None] && same_slot && then.size == now.size;
-    }
-    ids(then).into_iter().zip(ids(now)).all(|(then, now)| then.is_none() || then == now)
-}
-
 /// Whether two devices are one, or two paths to one disk. Disks whose maker gave them the same
 /// numbers are not, so all else that can be seen must agree too.
-fn same_medium(a: &Drive, b: &Drive) -> bool {
+pub(super) fn same_medium(a: &Drive, b: &Drive) -> bool {
     let assembled = a.multipath.is_some() && a.multipath == b.multipath;
     let twins = (a.may_have_twins && b.may_have_twins)
-        && (wwn(&a.disk).is_some() && wwn(&a.disk) == wwn(&b.disk))
+        && (a.disk.real_wwn().is_some() && a.disk.real_wwn() == b.disk.real_wwn())
         && (&a.disk.serial, a.disk.size, &a.uuids) == (&b.disk.serial, b.disk.size, &b.uuids);
     a.disk.device == b.disk.device || assembled || twins
 }
 
-fn refusal<'a>(
+pub(super) fn refusal<'a>(
     cause: String,
     drives: impl IntoIterator<Item = &'a Drive>,
     remedy: &str,

@@ -3,6 +3,7 @@
 
 mod custom;
 mod network;
+mod network_files;
 
 use std::net::IpAddr;
 

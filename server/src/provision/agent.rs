@@ -47,9 +47,11 @@ pub(crate) async fn check_in(
     drop(tx);
 
     let now = app.now();
-    app.journal
-        .commit(Write::CheckIn { host: agent.host.id, stage, from: caller.address, at: now })
-        .await?;
+    // A machine that is told to power off is in no stage from now on.
+    if !matches!(order, Order::PowerOff) {
+        let seen = Write::CheckIn { host: agent.host.id, stage, from: caller.address, at: now };
+        app.journal.commit(seen).await?;
+    }
     let is_first = |build: &BuildRow| {
         let input = Input::CheckedInFromDisk(agent.credential.attempt);
         build.progress.advance(&input, now).is_ok_and(|next| next != build.progress)

@@ -83,6 +83,11 @@ impl Tx {
         self.run("UPDATE credentials SET suspended = 1 WHERE id = $1", args![id]).await.map(drop)
     }
 
+    pub(crate) async fn revoke_installed_system(&mut self, host: HostId) -> Result<()> {
+        let sql = "DELETE FROM credentials WHERE host_id = $1 AND on_disk = 1";
+        self.run(sql, args![host]).await.map(drop)
+    }
+
     /// Makes this the host's only credential: the old system's dies here.
     pub(crate) async fn put_credential_on_disk(&mut self, credential: &Credential) -> Result<()> {
         let sql = "DELETE FROM credentials WHERE host_id = $1 AND id <> $2";
