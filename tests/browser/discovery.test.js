@@ -63,3 +63,17 @@ scene("a discovered machine's page adopts it or deletes it", async ({ server, pa
   await confirm(page, "Provision", "Provision node01");
   await shows(page, "#notice", "in the live system that it is waiting in");
 });
+
+scene("the command line lists machines by port, and asks before it adopts", async ({ server }) => {
+  await turnDiscoveryOn(server);
+  const names = [await arrive(server, 10, { model: "R640" }), await arrive(server, 9, { model: "R640" })];
+  assert.match(server.lariat(["host", "discovered"]), /Gi1\/0\/9 +1 disk, blank.*\n.*Gi1\/0\/10/);
+  const adopt = "host adopt --match model=r640 --name n{n} --group workers".split(" ");
+  assert.match(server.lariat([...adopt, "--dry-run"]), new RegExp(`${names[1]} as n1 `));
+  assert.throws(() => server.lariat(adopt, "n\n"), /not confirmed/);
+  assert.deepEqual(await server.hostNames(), names.toReversed());
+
+  const { hosts } = JSON.parse(server.lariat([...adopt, "--json"], "y\n"));
+  const steps = hosts.map((host) => `${host.name} ${host.provision.build.step}`);
+  assert.deepEqual(steps, ["n1 checks", "n2 checks"]);
+});

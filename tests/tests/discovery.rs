@@ -23,7 +23,7 @@ fn a_stranger_is_discovered_adopted_in_the_browser_built_and_power_cycled() {
         machine.ipmitool("power on")?;
 
         let found = wait_for("the machine to report", GUEST_DEADLINE, || {
-            let found: Value = lab.server.lariat_json("host discovered")?;
+            let found: Value = lab.server.lariat_json("host list state=discovered")?;
             Ok(Some(found[0].clone()).filter(|it| it["discovered"]["hardware"].is_object()))
         })?;
         let (seen, hardware) = (&found["discovered"], &found["discovered"]["hardware"]);

@@ -89,8 +89,13 @@ export class Server {
   async applyYaml(yaml) {
     const file = join(this.dir, "inventory.yaml");
     await writeFile(file, yaml);
+    return this.lariat(["apply", "-f", file]);
+  }
+
+  /** What the command line prints. `input` is typed to it. */
+  lariat(args, input = "") {
     const env = { LARIAT_URL: this.url, LARIAT_TOKEN: this.token };
-    return execFileSync(BINARY, ["apply", "-f", file], { env, encoding: "utf8" });
+    return execFileSync(BINARY, args, { env, input, encoding: "utf8", stdio: "pipe" });
   }
 
   /** Declares the group `workers`, with a subnet and an image. */

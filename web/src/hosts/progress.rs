@@ -43,7 +43,7 @@ fn label(step: Step, build: &Build) -> &'static str {
         Step::Install => "Install",
         Step::Wipe => "Wipe",
         Step::Waiting if build.grant == Grant::Rescue => "Rescue",
-        Step::Waiting => "Adoption",
+        Step::Waiting => "Waiting",
     }
 }
 
