@@ -265,7 +265,7 @@ pub struct ProvisionRequest {
     pub target: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ProvisionReply {
     /// What happens next, and what the operator must do, if anything.
     pub message: String,
