@@ -84,6 +84,13 @@ fn refuse_lossy_numbers(yaml: &str) -> Result<()> {
     Ok(())
 }
 
+pub(crate) fn read_secret(path: &Path) -> Result<String> {
+    let text = File::open(path).and_then(|file| io::read_to_string(file.take(LARGEST_SECRET)));
+    let text = text.with_context(|| format!("cannot read {}", path.display()))?;
+    // An editor adds these, and they are no part of the password.
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+}
+
 /// Puts the password itself in place of `{env: …}` or `{file: …}`.
 pub(crate) fn resolve_secrets(host: &mut Host, base: &Path) -> Result<()> {
     let Some(secret) = host.bmc.as_mut().and_then(|bmc| bmc.password.as_mut()) else {
@@ -92,15 +99,7 @@ pub(crate) fn resolve_secrets(host: &mut Host, base: &Path) -> Result<()> {
     let text = match &secret {
         Secret::Env(name) => std::env::var(name)
             .map_err(|_| anyhow!("`bmc.password`: the variable {name} is not set"))?,
-        Secret::File(path) => {
-            let path = base.join(path);
-            let text =
-                File::open(&path).and_then(|file| io::read_to_string(file.take(LARGEST_SECRET)));
-            let text =
-                text.with_context(|| format!("`bmc.password`: cannot read {}", path.display()))?;
-            // An editor adds these, and they are no part of the password.
-            text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()
-        }
+        Secret::File(path) => read_secret(&base.join(path)).context("`bmc.password`")?,
         Secret::Plain(_) | Secret::Masked => return Ok(()),
     };
     if text.is_empty() {

@@ -191,6 +191,18 @@ pub struct AccountStatus {
     pub setup: Option<SetupState>,
 }
 
+impl AccountStatus {
+    /// Such as `lariat, a user that Lariat made`.
+    pub fn login(&self) -> Option<String> {
+        let origin = match self.origin? {
+            Origin::Declared => "as declared",
+            Origin::Generated => "a user that Lariat made",
+            Origin::Rotated => "with a password that Lariat set",
+        };
+        Some(format!("{}, {origin}", self.username.as_ref()?))
+    }
+}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RotateRequest {

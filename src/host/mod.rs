@@ -15,6 +15,7 @@ use clap::Subcommand;
 use lariat_model::{
     HostName,
     api::{Entry, HostView, Rendering},
+    bmc_setup::AccountStatus,
     inventory::Kind,
     lifecycle::Build,
     text,
@@ -63,7 +64,8 @@ pub(crate) enum Command {
     Console(console::Command),
     #[command(flatten)]
     Health(health::Command),
-    #[command(flatten)]
+    /// Set a BMC up from inside its machine, or change its password
+    #[command(subcommand)]
     Bmc(bmc::Command),
     #[command(flatten)]
     Service(service::Command),
@@ -184,6 +186,8 @@ fn describe(host: &HostView) -> String {
         ("macs", Some(text::list(&declared.macs))),
         ("addresses", Some(addresses.collect::<Vec<_>>().join("\n"))),
         ("bmc", status.bmc_url.map(|url| url.to_string())),
+        ("bmc login", status.bmc_account.as_ref().and_then(AccountStatus::login)),
+        ("bmc set-up", status.bmc_account.as_ref().and_then(|it| Some(it.setup?.to_string()))),
         ("power", status.power_seen.map(|at| format!("{}, {}", status.power, ago(Some(at))))),
         ("disk", Some(status.disk_to_write())),
         ("last seen", Some(format!("{}{seen}", ago(status.last_seen)))),

@@ -26,7 +26,9 @@ fn the_live_system_sets_its_bmc_up_and_the_server_logs_in_with_the_new_user() {
             assert!(lan.contains(setting), "{lan}");
         }
         let users = words(lab.machine(node)?.ipmitool("user list 1")?);
-        for user in ["2 admin true false true ADMINISTRATOR", "3 lariat true true true ADMINISTRATOR"] {
+        for user in
+            ["2 admin true false true ADMINISTRATOR", "3 lariat true true true ADMINISTRATOR"]
+        {
             assert!(users.contains(user), "{users}");
         }
         let facts: Value = lab.server.lariat_json(&format!("host facts {node}"))?;

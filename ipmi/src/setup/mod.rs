@@ -2,12 +2,13 @@
 //!
 //! From inside its machine a BMC asks for no login: [`Bmc`] reads it, saves what a set-up will
 //! change, makes the change and puts it back. That blocks. Over the LAN, [`answers`] finds out
-//! whether an address is taken.
+//! whether an address is taken, and [`OwnUser`] changes a password.
 
 mod access;
 mod interface;
 mod lan;
 mod remote;
+mod rotation;
 mod users;
 
 use std::io;
@@ -16,6 +17,7 @@ use std::net::Ipv4Addr;
 pub use interface::{Bmc, Device, Interface, Patience};
 pub use lan::{Channel, Lan, Source};
 pub use remote::answers;
+pub use rotation::OwnUser;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 

@@ -32,7 +32,9 @@ impl Session {
     async fn own_slot(&mut self) -> Result<u8, Error> {
         let claimed = unless_refused(self.call(GetSessionUser).await)?;
         for slot in claimed.into_iter().chain(2..=0x3f) {
-            if unless_refused(self.call(GetUserName(slot)).await)?.as_ref() == Some(&self.login.username) {
+            if unless_refused(self.call(GetUserName(slot)).await)?.as_ref()
+                == Some(&self.login.username)
+            {
                 return Ok(slot);
             }
         }
@@ -45,8 +47,11 @@ impl OwnUser {
     /// of a repeat, by firmware that takes no password twice.
     pub async fn set_password(mut self, password: &SecretString) -> Result<(), Error> {
         let address = self.session.address();
-        let [short, long] = password_requests(self.slot, password)
-            .map_err(|_| Error::TooLong { address, field: "new password", limit: 16 })?;
+        let [short, long] = password_requests(self.slot, password).map_err(|_| Error::TooLong {
+            address,
+            field: "new password",
+            limit: 16,
+        })?;
         let mut sent = self.session.call(SetPassword(short)).await;
         if matches!(sent, Err(Error::Refused { .. })) {
             sent = self.session.call(SetPassword(long)).await;

@@ -3,7 +3,7 @@
 use axum::{Json, Router, extract::State, http::StatusCode, routing::post};
 use lariat_model::{
     HostName,
-    bmc_setup::{Assignment, BmcReply, Ending, Found, Proof, routes},
+    bmc_setup::{Assignment, BmcReply, Ending, Found, Proof, RotateRequest, routes},
 };
 
 use crate::{
@@ -17,6 +17,7 @@ use crate::{
 pub(super) fn routes() -> Router<App> {
     Router::new()
         .route("/hosts/{name}/bmc/setup", post(request))
+        .route("/hosts/{name}/bmc/rotate", post(rotate))
         .route("/hosts/{name}/bmc/forget", post(forget))
 }
 
@@ -34,6 +35,15 @@ async fn request(
 ) -> Result<(StatusCode, Json<BmcReply>)> {
     let message = bmc_setup::request(&app, &operator, &name).await?;
     Ok((StatusCode::ACCEPTED, Json(BmcReply { message })))
+}
+
+async fn rotate(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<HostName>,
+    Body(request): Body<RotateRequest>,
+) -> Result<Json<BmcReply>> {
+    Ok(Json(BmcReply { message: bmc_setup::rotate(&app, &operator, &name, request).await? }))
 }
 
 async fn forget(

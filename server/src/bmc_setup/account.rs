@@ -46,12 +46,9 @@ impl BmcAccount {
             let both = open(given).zip(replaces.as_ref().and_then(open));
             both.is_some_and(|(given, stale)| given.expose_secret() == stale.expose_secret())
         };
-        let first = match (given, proven) {
-            (Some(given), Some(_)) if !is_stale(given) => Some(given),
-            (_, Some(proven)) => Some(&proven.sealed),
-            (given, None) => given,
-        };
-        first.into_iter().chain(pending.iter().map(|password| &password.sealed)).cloned().collect()
+        let given = given.filter(|given| proven.is_none() || !is_stale(given));
+        let own = proven.iter().chain(pending).map(|password| &password.sealed);
+        given.into_iter().chain(own).cloned().collect()
     }
 
     /// Notes a password before the BMC can have it.

@@ -200,7 +200,7 @@ fn objection(host: &HostRow, settings: &Settings, keys: &Keys, found: &Found) ->
     })
 }
 
-fn veto(host: &HostRow, guid: Option<&str>) -> Option<Failure> {
+pub(super) fn veto(host: &HostRow, guid: Option<&str>) -> Option<Failure> {
     let (found, recorded) = guid.zip(host.record.bmc_guid.as_deref())?;
     uuids_differ(found, recorded).then(|| {
         (

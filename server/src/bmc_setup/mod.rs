@@ -5,7 +5,8 @@
 
 mod account;
 pub(crate) mod agent;
-mod upkeep;
+mod rotation;
+pub(crate) mod upkeep;
 
 use std::net::IpAddr;
 
@@ -16,6 +17,7 @@ use lariat_model::{
     event::Event,
     inventory::Purpose,
 };
+pub use rotation::rotate;
 use secrecy::SecretString;
 pub(crate) use upkeep::run;
 

@@ -7,6 +7,7 @@ use lariat_model::{
     HostName, Secret,
     bmc_setup::{BmcSetupEvent, RotateRequest},
     event::Event,
+    inventory::BmcUrl,
 };
 use secrecy::{ExposeSecret, SecretString};
 
@@ -25,19 +26,30 @@ use crate::{
 const TAKES_EFFECT_WITHIN: Duration = Duration::from_secs(5);
 
 /// Gives the user that Lariat logs in as a new password, and logs in with it.
-pub async fn rotate(app: &App, operator: &Operator, name: &HostName, request: RotateRequest) -> Result<String> {
-    let password = request.password.map(chosen).transpose()?.unwrap_or_else(vault::random_bmc_password);
+pub async fn rotate(
+    app: &App,
+    operator: &Operator,
+    name: &HostName,
+    request: RotateRequest,
+) -> Result<String> {
+    let password =
+        request.password.map(chosen).transpose()?.unwrap_or_else(vault::random_bmc_password);
     let host = host_named(&mut app.store.read().await?, name).await?;
     let (app, operator) = (app.clone(), operator.clone());
     // A task of its own, so that a caller who hangs up leaves no doubt behind.
-    let task = tokio::spawn(async move { run(&app, Actor::Operator(&operator), &host, &password).await });
-    let ended = task.await.map_err(|error| Error::Unavailable(format!("the BMC's task ended early: {error}")));
+    let task =
+        tokio::spawn(async move { run(&app, Actor::Operator(&operator), &host, &password).await });
+    let ended = task
+        .await
+        .map_err(|error| Error::Unavailable(format!("the BMC's task ended early: {error}")));
     Ok(format!("changed the password of {} on the BMC of {name}", ended??))
 }
 
 /// Firmware that knows only 16 bytes may cut a longer one short, and then neither would work.
 fn chosen(password: Secret) -> Result<SecretString> {
-    let fits = |text: &str| (8..=16).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic());
+    let fits = |text: &str| {
+        (8..=16).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
+    };
     match password {
         Secret::Plain(password) if fits(password.expose_secret()) => Ok(password),
         _ => Err(Error::Invalid(
@@ -47,7 +59,12 @@ fn chosen(password: Secret) -> Result<SecretString> {
 }
 
 /// Gives the user's name.
-pub(crate) async fn run(app: &App, actor: Actor<'_>, host: &HostRow, password: &SecretString) -> Result<String> {
+pub(super) async fn run(
+    app: &App,
+    actor: Actor<'_>,
+    host: &HostRow,
+    password: &SecretString,
+) -> Result<String> {
     idle_account(app, host)?;
     let url = login::login(app, host)?.0;
     let done = app.bmcs.in_turn(&app.store, url, change(app, actor, host, password)).await;
@@ -60,13 +77,20 @@ pub(crate) async fn run(app: &App, actor: Actor<'_>, host: &HostRow, password: &
     done
 }
 
-async fn change(app: &App, actor: Actor<'_>, host: &HostRow, password: &SecretString) -> Result<String> {
+async fn change(
+    app: &App,
+    actor: Actor<'_>,
+    host: &HostRow,
+    password: &SecretString,
+) -> Result<String> {
     let (user, Login { address, username, .. }) = log_in(app, host).await?;
     let pending = seal(app, password);
-    announce(app, actor, host, &username, pending.clone()).await?;
+    let host = &announce(app, actor, host, &username, pending.clone()).await?;
 
     let in_doubt = |error: Ipmi| Error::Bmc {
-        message: format!("{error}; Lariat keeps both passwords, and the next login shows which one the BMC has"),
+        message: format!(
+            "{error}; Lariat keeps both passwords, and the next login shows which one the BMC has"
+        ),
         transient: error.is_transient(),
     };
     match user.set_password(password).await {
@@ -81,12 +105,13 @@ async fn change(app: &App, actor: Actor<'_>, host: &HostRow, password: &SecretSt
         }
         Err(error) => return Err(in_doubt(error)),
     }
-    let trying = || login::try_password(app, host, address, &username, &pending.sealed);
+    let trying =
+        || login::try_password(app, host, BmcUrl::Ipmi(address), &username, &pending.sealed);
     if trying().await?.is_err() {
         tokio::time::sleep(TAKES_EFFECT_WITHIN).await;
         trying().await?.map_err(in_doubt)?;
     }
-    login::learn(app, host.id, &username, &pending.sealed).await?;
+    login::learn(app, host, &username, &pending.sealed).await?;
     Ok(username)
 }
 
@@ -96,7 +121,8 @@ async fn log_in(app: &App, host: &HostRow) -> Result<(OwnUser, Login)> {
     let guid = session.system_guid().await?.map(hex::encode);
     if let Some((cause, remedy)) = veto(host, guid.as_deref()) {
         session.close().await;
-        let message = format!("the BMC is another machine's: {cause}; correct `bmc.url`, or {remedy}");
+        let message =
+            format!("the BMC is another machine's: {cause}; correct `bmc.url`, or {remedy}");
         return Err(Error::Bmc { message, transient: false });
     }
     match session.into_own_user().await {
@@ -112,20 +138,26 @@ async fn log_in(app: &App, host: &HostRow) -> Result<(OwnUser, Login)> {
     }
 }
 
-/// From here on, every login knows of the new password.
-async fn announce(app: &App, actor: Actor<'_>, host: &HostRow, username: &str, password: Password) -> Result<()> {
+/// From here on, every login knows of the new password. Gives the host as it now is.
+async fn announce(
+    app: &App,
+    actor: Actor<'_>,
+    host: &HostRow,
+    username: &str,
+    password: Password,
+) -> Result<HostRow> {
     let name = &host.declared.name;
     let mut tx = app.store.write().await?;
     let latest = tx.lock_host(host.id).await?.ok_or_else(|| no_such_host(name))?;
     let mut account = idle_account(app, &latest)?;
-    if latest.declared.bmc_url != host.declared.bmc_url || account.username(&latest.declared) != Some(username) {
+    if latest.declared.bmc_url != host.declared.bmc_url
+        || account.username(&latest.declared) != Some(username)
+    {
         return Err(Error::Conflict(format!("the BMC of {name} has just been edited: try again")));
     }
     account.expect(username, password);
-    if let Actor::Operator(_) = actor {
-        account.rests_until = None;
-    }
     let event = BmcSetupEvent::BmcRotationBegun { username: username.into() };
     save(app, &mut tx, actor, &latest, &account, event).await?;
-    Ok(tx.commit().await?)
+    tx.commit().await?;
+    Ok(HostRow { bmc_account: Some(account), ..latest })
 }

@@ -2,18 +2,26 @@
 
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{account::IN_FLIGHT, account_of, agent};
+use super::{account::IN_FLIGHT, account_of, agent, rotation, wanted};
 use crate::{
     App, Result,
-    store::{HostId, HostRow, bmc_accounts::Phase},
+    store::{
+        Catalog, HostId, HostRow,
+        bmc_accounts::{BmcAccount, Phase},
+    },
     timeline::Actor,
+    vault,
 };
 
 const LOOK_EVERY: Duration = Duration::from_secs(60);
 /// More than an agent takes to find its BMC and read it.
 const BEGINS_WITHIN: SignedDuration = SignedDuration::from_mins(2);
+/// After a rotation that failed. A BMC may count each try towards a lock-out.
+const REST: SignedDuration = SignedDuration::from_hours(24);
+const ROTATIONS_AT_ONCE: usize = 16;
 
 /// Runs for as long as the server does.
 pub(crate) async fn run(app: App) {
@@ -25,11 +33,55 @@ pub(crate) async fn run(app: App) {
 }
 
 pub(crate) async fn look(app: &App) -> Result<()> {
-    let hosts = app.store.read().await?.hosts().await?;
+    let mut tx = app.store.read().await?;
+    let (catalog, hosts) = (tx.catalog().await?, tx.hosts().await?);
+    drop(tx);
     for host in hosts.iter().filter(|host| overdue(host, app.now()).is_some()) {
         give_up(app, host.id).await?;
     }
+    let aged = hosts.iter().filter(|host| is_too_old(&catalog, host, app.now()));
+    let aged: Vec<HostId> = aged.map(|host| host.id).collect();
+    let rotate = |host| async move { _ = rotate_by_age(app, host).await };
+    stream::iter(aged).for_each_concurrent(ROTATIONS_AT_ONCE, rotate).await;
     Ok(())
+}
+
+/// Only the password of a user that Lariat made grows old: a declared one is people's too.
+fn is_too_old(catalog: &Catalog, host: &HostRow, now: Timestamp) -> bool {
+    let Some(account) = host.bmc_account.as_ref().filter(|account| account.is_proven()) else {
+        return false;
+    };
+    let days = wanted(catalog, &host.declared).and_then(|(_, keys)| keys.rotate_days);
+    let changed_at = account.status(catalog, &host.declared).changed_at;
+    host.open_build().is_none()
+        && account.rests_until.is_none_or(|until| until <= now)
+        && days.zip(changed_at).is_some_and(|(days, changed_at)| {
+            now.duration_since(changed_at) >= SignedDuration::from_hours(24 * i64::from(days))
+        })
+}
+
+async fn rotate_by_age(app: &App, id: HostId) -> Result<()> {
+    // The rest begins first, which keeps other servers away, and this one after a crash.
+    let mut tx = app.store.write().await?;
+    let catalog = tx.catalog().await?;
+    let Some(host) = tx.lock_host(id).await?.filter(|it| is_too_old(&catalog, it, app.now()))
+    else {
+        return Ok(());
+    };
+    let account = BmcAccount { rests_until: Some(app.now() + REST), ..account_of(&host) };
+    tx.set_bmc_account(id, &account).await?;
+    tx.commit().await?;
+
+    let password = vault::random_bmc_password();
+    let Err(error) = rotation::run(app, Actor::Server, &host, &password).await else {
+        return Ok(());
+    };
+    let mut tx = app.store.write().await?;
+    if let Some(account) = tx.lock_host(id).await?.and_then(|host| host.bmc_account) {
+        let account = BmcAccount { rotation_error: Some(error.to_string()), ..account };
+        tx.set_bmc_account(id, &account).await?;
+    }
+    Ok(tx.commit().await?)
 }
 
 /// The cause and the remedy, if an agent has left a set-up hanging.

@@ -41,13 +41,15 @@ pub(super) fn login_mark(app: &App, host: &HostRow) -> Result<String> {
 
 impl Connection {
     pub(super) async fn open(app: &App, host: &HostRow) -> Result<Self, Failure> {
-        let (url, lariat_ipmi::Login { username, password, .. }) = login(app, host)?;
+        let (url, _) = login(app, host)?;
         let (is_refused, error) = match url {
             BmcUrl::Ipmi(_) => match ipmi_session(app, host, Timing::default()).await {
                 Ok(session) => return Ok(Self::Ipmi(session.into())),
                 Err(error) => (matches!(error, Error::Bmc { transient: false, .. }), error),
             },
             BmcUrl::Redfish(address, system) => {
+                let lariat_ipmi::Login { username, password, .. } =
+                    login::settled(app, host).await?;
                 let fingerprint = host.declared.spec.bmc.as_ref().and_then(|bmc| bmc.fingerprint);
                 let login = redfish::Login { address, system, fingerprint, username, password };
                 let timing = Timing { power_change: REDFISH_POWER_CHANGE, ..Timing::default() };

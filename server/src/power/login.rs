@@ -60,16 +60,33 @@ pub(crate) async fn ipmi_session(app: &App, host: &HostRow, timing: Timing) -> R
     Ok(working_login(app, host, timing).await?.0)
 }
 
+/// For Redfish. Passwords are changed over IPMI, so that is also where a doubt is settled.
+pub(super) async fn settled(app: &App, host: &HostRow) -> Result<Login> {
+    let host = latest(app, host).await?;
+    let (_, mut logins) = logins(app, &host)?;
+    if logins.len() > 1
+        && let Ok((session, login)) = working_login(app, &host, Timing::default()).await
+    {
+        session.close().await;
+        return Ok(login);
+    }
+    Ok(logins.swap_remove(0).1)
+}
+
+/// The password may have been changed while the caller waited for its turn.
+async fn latest(app: &App, host: &HostRow) -> Result<HostRow> {
+    let latest = app.store.read().await?.host(host.id).await?;
+    let latest = latest.filter(|now| now.declared.bmc_url == host.declared.bmc_url);
+    Ok(latest.unwrap_or_else(|| host.clone()))
+}
+
 /// A session, and the login that opened it.
 pub(crate) async fn working_login(
     app: &App,
     host: &HostRow,
     timing: Timing,
 ) -> Result<(Session, Login)> {
-    // The password may have been changed while the caller waited for its turn.
-    let latest = app.store.read().await?.host(host.id).await?;
-    let host =
-        latest.as_ref().filter(|now| now.declared.bmc_url == host.declared.bmc_url).unwrap_or(host);
+    let host = &latest(app, host).await?;
     let (url, logins) = logins(app, host)?;
 
     let mut opened = first_that_opens(&logins, url.ipmi(), timing).await;
@@ -141,7 +158,7 @@ fn explain(host: &HostRow, error: Ipmi) -> Error {
 }
 
 /// Commits which password works, if that is news.
-async fn learn(app: &App, host: &HostRow, username: &str, sealed: &str) -> Result<()> {
+pub(crate) async fn learn(app: &App, host: &HostRow, username: &str, sealed: &str) -> Result<()> {
     let lesson = |host: &HostRow| {
         let mut account = host.bmc_account.clone()?;
         let was_pending = account.confirm(&host.declared, username, sealed, app.now());

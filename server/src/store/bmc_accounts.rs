@@ -23,9 +23,9 @@ pub(crate) struct BmcAccount {
     pub(crate) attempt: Option<Attempt>,
     /// An operator wants a set-up, whether or not anything has changed.
     pub(crate) requested: bool,
-    /// Why the latest rotation failed.
+    /// Why the latest rotation by age failed.
     pub(crate) rotation_error: Option<String>,
-    /// Until then, the server does not log in of its own accord.
+    /// Until then, no server begins a rotation by age.
     pub(crate) rests_until: Option<Timestamp>,
 }
 

@@ -60,10 +60,16 @@ impl Firmware {
     pub(crate) fn new() -> Self {
         let mut users = vec![User { access: 0x0f, ..User::default() }; 5];
         users[1] = User { name: "root".into(), enabled: true, access: 0x34, has_sol: true };
-        let mut settings = Settings { lan: BTreeMap::new(), access: [[0, 2]; 2], sol: false, users };
+        let mut settings =
+            Settings { lan: BTreeMap::new(), access: [[0, 2]; 2], sol: false, users };
         settings.add_channel(1, [192, 168, 0, 120]);
         let passwords = BTreeMap::from([(2, "calvin".into())]);
-        Self(Arc::new(Mutex::new(State { settings, passwords, requests: vec![], quirk: Box::new(|_, _| None) })))
+        Self(Arc::new(Mutex::new(State {
+            settings,
+            passwords,
+            requests: vec![],
+            quirk: Box::new(|_, _| None),
+        })))
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
@@ -101,29 +107,44 @@ impl Interface for Firmware {
         let Settings { lan, access, sol, users } = settings;
         let at = |slot: u8| usize::from(slot & 0x3f) - 1;
         match request[..] {
-            [6, 0x42, channel] if lan.contains_key(&(channel, 3)) => return Ok((0, vec![channel, 4])),
+            [6, 0x42, channel] if lan.contains_key(&(channel, 3)) => {
+                return Ok((0, vec![channel, 4]));
+            }
             [12, 2, channel, parameter, 0, 0] => {
                 return Ok((0, [&[0x11][..], &lan[&(channel, parameter)]].concat()));
             }
             [6, 0x41, _, store] => return Ok((0, access[at(store >> 6)].to_vec())),
             [6, 0x44, _, slot] => {
                 let User { enabled, access, .. } = users[at(slot)];
-                return Ok((0, vec![users.len() as u8, if enabled { 0x40 } else { 0x80 }, 1, access]));
+                return Ok((
+                    0,
+                    vec![users.len() as u8, if enabled { 0x40 } else { 0x80 }, 1, access],
+                ));
             }
             [6, 0x46, slot] => return Ok((0, format!("{:\0<16}", users[at(slot)].name).into())),
-            [6, 0x4d, _, slot] => return Ok((0, vec![u8::from(users[at(slot)].has_sol) << 1, 0, 0, 0])),
+            [6, 0x4d, _, slot] => {
+                return Ok((0, vec![u8::from(users[at(slot)].has_sol) << 1, 0, 0, 0]));
+            }
             [12, 0x22, _, 1, 0, 0] => return Ok((0, vec![0x11, (*sol).into()])),
 
             [12, 1, _, 0, _] => {}
-            [12, 1, channel, 3 | 6 | 12, ..] if lan[&(channel, 4)] == [2] => return Ok((0xd5, vec![])),
-            [12, 1, channel, parameter, ref value @ ..] => _ = lan.insert((channel, parameter), value.into()),
-            [6, 0x40, _, mode, privilege] => access[at(mode >> 6)] = [mode & 0x3f, privilege & 0x0f],
+            [12, 1, channel, 3 | 6 | 12, ..] if lan[&(channel, 4)] == [2] => {
+                return Ok((0xd5, vec![]));
+            }
+            [12, 1, channel, parameter, ref value @ ..] => {
+                _ = lan.insert((channel, parameter), value.into())
+            }
+            [6, 0x40, _, mode, privilege] => {
+                access[at(mode >> 6)] = [mode & 0x3f, privilege & 0x0f]
+            }
             [6, 0x43, flags, slot, privilege, 0] => {
                 let access = &mut users[at(slot)].access;
                 *access = if flags & 0x80 == 0 { *access } else { flags } & 0x70 | privilege;
             }
             [6, 0x45, slot, ref name @ ..] => users[at(slot)].name = text(name),
-            [6, 0x47, slot, 2, ref password @ ..] => _ = passwords.insert(slot & 0x3f, text(password)),
+            [6, 0x47, slot, 2, ref password @ ..] => {
+                _ = passwords.insert(slot & 0x3f, text(password))
+            }
             [6, 0x47, slot, on, ..] => users[at(slot)].enabled = on == 1,
             [6, 0x4c, _, slot, 2, 0, 0, 0] => users[at(slot)].has_sol = slot & 0x40 == 0,
             [12, 0x21, _, 1, on] => *sol = on == 1,

@@ -24,7 +24,9 @@ pub(super) async fn start() -> (Sim, Terminal) {
         fs::write(dir.join("lan.conf"), config.replace("endlan", &more)).unwrap();
     })
     .await;
-    let connect = |_| TcpStream::connect(serial).inspect_err(|_| thread::sleep(Duration::from_millis(10))).ok();
+    let connect = |_| {
+        TcpStream::connect(serial).inspect_err(|_| thread::sleep(Duration::from_millis(10))).ok()
+    };
     let stream = (0..3_000).find_map(connect).expect("ipmi_sim has no serial port");
     stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
     (sim, Terminal(BufReader::new(stream)))

@@ -19,7 +19,10 @@ fn set_up(firmware: &Firmware, wanted: &Wanted) -> Result<Vec<String>, Error> {
 fn assert_set_up(firmware: &Firmware, channel: u8, slot: u8) {
     let settings = firmware.settings();
     let lan = [3, 4, 6, 12, 20].map(|parameter| settings.lan[&(channel, parameter)].clone());
-    assert_eq!(lan, [&[198, 18, 10, 69][..], &[1], &[255, 255, 254, 0], &[198, 18, 10, 1], &[44, 0x81]]);
+    assert_eq!(
+        lan,
+        [&[198, 18, 10, 69][..], &[1], &[255, 255, 254, 0], &[198, 18, 10, 1], &[44, 0x81]]
+    );
     assert_eq!((settings.access, settings.sol), ([[2, 4]; 2], true));
     let user = User { name: "lariat".into(), enabled: true, access: 0x34, has_sol: true };
     assert_eq!(settings.users[usize::from(slot) - 1], user);
@@ -98,7 +101,8 @@ fn a_slot_with_a_name_is_never_taken_even_if_it_is_disabled() {
 #[test]
 fn a_user_that_was_there_keeps_its_slot_and_gets_its_access_back() {
     let firmware = Firmware::new();
-    firmware.state().settings.users[3] = User { name: "lariat".into(), access: 0x12, ..User::default() };
+    firmware.state().settings.users[3] =
+        User { name: "lariat".into(), access: 0x12, ..User::default() };
     let (before, mut bmc) = (firmware.settings(), bmc(firmware.clone()));
     let saved = bmc.save(&wanted()).unwrap();
     assert!(saved.had_user());
@@ -119,7 +123,7 @@ fn a_busy_bmc_that_applies_changes_late_is_waited_for() {
         }
         match *request {
             _ if count % 3 != 0 => code(0xc0),
-            [12, 1, channel, parameter @ 1.., ref value @ ..] => {
+            [12, 1, channel, parameter @ (1..), ref value @ ..] => {
                 queued = Some((count + 20, (channel, parameter), value.to_vec()));
                 code(0)
             }
@@ -146,7 +150,7 @@ fn vendors_oddities_are_all_borne_at_once() {
             // Only passwords of 20 bytes.
             [6, 0x47, ..0x80, 2, ..] => code(0xc7),
             [6, 0x47, slot, 1, ..] if user(slot).name.is_empty() => code(0xcc),
-            [6, 0x43, 0x80.., slot, ..] if user(slot).access & 0x0f == 0x0f => code(0xcc),
+            [6, 0x43, (0x80..), slot, ..] if user(slot).access & 0x0f == 0x0f => code(0xcc),
             _ => None,
         }
     });
@@ -161,7 +165,8 @@ fn a_setting_that_is_not_taken_fails_before_any_password_is_changed() {
         (0xd4, "the BMC refused Set LAN Configuration Parameters with code 0xd4"),
     ] {
         let firmware = Firmware::new();
-        firmware.quirk(move |_, request| code(reply).filter(|_| request.starts_with(&[12, 1, 1, 20])));
+        firmware
+            .quirk(move |_, request| code(reply).filter(|_| request.starts_with(&[12, 1, 1, 20])));
         assert_eq!(set_up(&firmware, &wanted()).unwrap_err().to_string(), error);
         assert_eq!(firmware.state().passwords.len(), 1);
     }
@@ -170,7 +175,8 @@ fn a_setting_that_is_not_taken_fails_before_any_password_is_changed() {
 #[test]
 fn nothing_is_sent_once_the_time_is_up() {
     let firmware = Firmware::new();
-    let mut bmc = Bmc::new(firmware.clone(), Patience { pause: Duration::ZERO, total: Duration::ZERO });
+    let mut bmc =
+        Bmc::new(firmware.clone(), Patience { pause: Duration::ZERO, total: Duration::ZERO });
     assert!(matches!(bmc.save(&wanted()), Err(Error::OutOfTime { .. })));
     assert!(firmware.state().requests.is_empty());
 }

@@ -112,7 +112,9 @@ async fn each_change_is_sent_in_the_bytes_that_ipmitool_sends() {
         // Suite 1 does not encrypt.
         ipmitool(tap, "1", arguments).await;
         let mut writes = std::mem::take(&mut *theirs.lock().unwrap());
-        writes.retain(|request| matches!(request[..], [6, 0x40 | 0x43 | 0x45 | 0x47 | 0x4c, ..] | [12, 1 | 0x21, ..]));
+        writes.retain(|request| {
+            matches!(request[..], [6, 0x40 | 0x43 | 0x45 | 0x47 | 0x4c, ..] | [12, 1 | 0x21, ..])
+        });
         assert!(!writes.is_empty(), "{arguments}");
         for write in writes {
             assert!(ours.contains(&write), "{arguments}: {write:02x?}");
@@ -131,7 +133,9 @@ async fn tap(bmc: SocketAddr) -> (SocketAddr, Arc<Mutex<Vec<Vec<u8>>>>) {
             if from != bmc {
                 client = from;
                 // RMCP+, with an IPMI message after 16 bytes of headers (13.6, 13.8).
-                if let ([6, 0], Some([_, netfn, _, _, _, rest @ .., _])) = (&buffer[4..6], buffer.get(16..len)) {
+                if let ([6, 0], Some([_, netfn, _, _, _, rest @ .., _])) =
+                    (&buffer[4..6], buffer.get(16..len))
+                {
                     kept.lock().unwrap().push([&[netfn >> 2], rest].concat());
                 }
             }

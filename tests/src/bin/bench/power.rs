@@ -88,7 +88,7 @@ fn simulate(link: &Link, bmcs: &[u8]) -> Result<Vec<Daemon>> {
     let sims = bmcs.iter().map(start).collect::<Result<_>>()?;
     wait_for("the BMCs", Duration::from_secs(60), || {
         let open = link.client.command("ss").args(["-Hlnu", "sport = 623"]).run()?;
-        Ok((open.lines().count() == BMCS.into()).then_some(()))
+        Ok((open.lines().count() == usize::from(BMCS)).then_some(()))
     })?;
     Ok(sims)
 }
