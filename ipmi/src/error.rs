@@ -82,6 +82,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the BMC turned the account down, which it may count towards a lock-out.
+    pub fn is_of_the_login(&self) -> bool {
+        matches!(
+            self,
+            Self::WrongPassword { .. } | Self::UnknownUser { .. } | Self::Privilege { .. }
+        )
+    }
+
     /// Whether trying the same again later is safe and may help.
     pub fn is_transient(&self) -> bool {
         match self {

@@ -226,6 +226,7 @@ impl<'a> Facts<'a> {
             model: disk.text(&["model"]),
             size: Size(bytes.unwrap_or(0)),
             rotational: disk.text(&["type", "rotational"]).map(|kind| kind == "hdd" || kind == "1"),
+            remote: disk.at("remote") == Some(&Value::Bool(true)),
         };
         let mut disks: Vec<Disk> = (self.members("disks"))
             .map(|(name, facts)| disk(name, facts, facts.number(&["size_bytes"])))

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::{
     client::Client,
-    output::{Output, or_dash},
+    output::{Output, or_dash, printable},
     provision::{confirm, ensure_none_failed, follow},
 };
 
@@ -99,16 +99,30 @@ async fn adopt(client: &Client, out: Output, flags: Flags) -> Result<()> {
     let Flags { mut machines, query, name, group, disk, no_install, erase, dry_run, wait, yes } =
         flags;
     if let Some(query) = query {
-        let found = discovered(client, &query).await?.into_iter().map(|(machine, _)| machine);
-        machines = found.filter(HostView::is_adoptable).map(|machine| machine.name).collect();
+        for (machine, _) in discovered(client, &query).await? {
+            if machine.is_adoptable_unnamed() {
+                machines.push(machine.name);
+            } else {
+                let standing = printable(&machine.discovery_standing());
+                eprintln!("{} is left out: {standing}", machine.name);
+            }
+        }
         ensure!(
             !machines.is_empty(),
-            "no machine that has reported matches that: see `lariat host discovered`"
+            "no machine that is waiting matches that: see `lariat host discovered`"
         );
     }
     let disk = disk.map(|serial| DiskSelector { serial: Some(serial), ..Default::default() });
-    let mut request =
-        AdoptRequest { machines, name, group, disk, install: !no_install, erase, dry_run: true };
+    let mut request = AdoptRequest {
+        machines,
+        name,
+        group,
+        disk,
+        install: !no_install,
+        erase,
+        dry_run: true,
+        target: None,
+    };
     if dry_run || !yes {
         let plan: AdoptReply = client.post("adopt", &request).await?;
         let words: String = plan.hosts.iter().map(|host| describe(host, &request)).collect();
@@ -116,11 +130,15 @@ async fn adopt(client: &Client, out: Output, flags: Flags) -> Result<()> {
             return out.data(&plan, || Ok(format!("This would adopt:\n{words}")));
         }
         confirm(&format!("This adopts:\n{words}"))?;
+        request.target = Some(plan.target);
     }
 
     request.dry_run = false;
     let mut reply: AdoptReply = client.post("adopt", &request).await?;
-    for Adopted { was, name, provision, .. } in &reply.hosts {
+    for Adopted { was, name, provision, warnings, .. } in &reply.hosts {
+        for warning in warnings.iter().filter(|_| yes) {
+            eprintln!("warning: {name}: {}", printable(warning));
+        }
         let next = provision.as_ref().map_or(String::new(), |it| format!("; {}", it.message));
         out.done(format!("adopted {was} as {name}{next}"))?;
     }
@@ -145,5 +163,6 @@ fn describe(host: &Adopted, request: &AdoptRequest) -> String {
         lines.extend(host.disks_in_use.iter().cloned());
     }
     lines.extend(host.sets_up_bmc.then(|| "gives its BMC an address and a login".into()));
+    lines.extend(host.warnings.iter().map(|warning| format!("WARNING: {warning}")));
     format!("  {}\n", lines.join("\n    "))
 }

@@ -31,7 +31,7 @@ pub(crate) enum Command {
     /// Restart a machine and zero its disks, which are listed first
     Wipe {
         name: HostName,
-        /// A disk's serial number or WWN; repeatable [default: all in the host's facts]
+        /// A disk's serial number or WWN; repeatable [default: all local ones in the host's facts]
         #[arg(long = "disk", value_name = "SERIAL")]
         disks: Vec<String>,
         /// Zero only signatures and the ends of disks and partitions. The data stays readable
@@ -142,11 +142,12 @@ async fn wipe(
     let known = DiskList::of(&facts.hardware.disks);
     let is_all = disks.is_empty();
     if is_all {
-        disks = known.named.iter().map(|(name, _)| name.clone()).collect();
+        let local = known.named.iter().filter(|(_, disk)| !disk.remote);
+        disks = local.map(|(name, _)| name.clone()).collect();
     }
     if disks.is_empty() {
         bail!(
-            "{name} has reported no disk with a serial number or WWN: give --disk, or have it \
+            "{name} has reported no local disk with a serial number or WWN: give --disk, or have it \
              report with `lariat host rescue {name}`"
         );
     }
@@ -161,6 +162,9 @@ async fn wipe(
     }
     for disk in known.nameless.iter().filter(|_| is_all) {
         list += &format!("{disk} has no serial number or WWN of its own, and is NOT wiped.\n");
+    }
+    for (_, disk) in known.named.iter().filter(|(_, disk)| is_all && disk.remote) {
+        list += &format!("{disk} is on a SAN, and is NOT wiped unless --disk names it.\n");
     }
     if yes {
         eprint!("{}", printable(&list));
@@ -177,6 +181,7 @@ fn describe(host: &HostView, disk: &Disk) -> String {
         Some(disk.size.to_string()),
         disk.model.clone(),
         Some(format!("last seen as {}", disk.device)),
+        disk.remote.then(|| "(on a SAN: other machines may use it)".into()),
         is_system.then(|| "(the disk of its last install)".into()),
     ];
     columns.into_iter().flatten().collect::<Vec<_>>().join("  ")

@@ -11,6 +11,7 @@ fn report_disks(site: &Site) {
         "sda": {"serial": "S1", "model": "PM883", "size_bytes": 480_000_000_000_u64},
         "sdb": {"wwn": "0x5000c500a1", "size_bytes": 1_000_000},
         "sdc": {"size_bytes": 1_000_000},
+        "sdd": {"serial": "LUN7", "size_bytes": 1_000_000, "remote": true},
     });
     site.write("facts.json", json!({"name": "node01", "facts": {"disks": disks}}).to_string());
     let token = site.read("data/admin.token");
@@ -36,12 +37,14 @@ fn rescue_needs_keys_asks_first_and_says_how_to_log_in_and_leave() {
 #[test]
 fn wipe_names_each_disk_before_it_asks_and_sends_exactly_those() {
     let site = Site::new();
-    site.refuses("host wipe node01 --yes", &["reported no disk", "--disk"]);
+    site.refuses("host wipe node01 --yes", &["reported no local disk", "--disk"]);
     report_disks(&site);
     site.refuses(
         "host wipe node01",
         &["ZEROES every byte", "S1  480 GB  PM883", "0x5000c500a1", "/dev/sdc (1", "NOT wiped"],
     );
+    site.refuses("host wipe node01", &["(LUN7, 1 MB) is on a SAN, and is NOT wiped"]);
+    site.refuses("host wipe node01 --disk LUN7", &["other machines may use it"]);
     site.refuses("host wipe node01 --disk S9 --quick", &["S9  not in the host's", "signatures"]);
     site.refuses("host wipe node01 --disk /dev/sda --yes", &["serial number or WWN"]);
     assert_eq!(site.json("host show node01")["state"], "ready");

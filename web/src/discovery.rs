@@ -12,7 +12,7 @@ use axum::{
 use lariat_model::{
     HostName, Name,
     api::HostView,
-    discovery::{AdoptRequest, Adopted},
+    discovery::{AdoptReply, AdoptRequest, Adopted},
     inventory::DiskSelector,
     text,
 };
@@ -89,7 +89,8 @@ struct Form {
     disk: String,
     install: bool,
     erase: bool,
-    confirmed: bool,
+    /// Of the plan that the operator has confirmed.
+    target: Option<String>,
 }
 
 /// The query has a field for each machine that was ticked, or `all`.
@@ -99,8 +100,8 @@ async fn blank(
 ) -> Result<Response> {
     let mut machines = List::load(&visitor).await?.machines;
     machines.retain(|it| {
-        it.is_adoptable()
-            && ["all", it.name.as_str()].iter().any(|field| ticked.contains_key(*field))
+        (it.is_adoptable() && ticked.contains_key(it.name.as_str()))
+            || (it.is_adoptable_unnamed() && ticked.contains_key("all"))
     });
     if machines.is_empty() {
         let why = "Tick at least one machine that has reported its hardware.";
@@ -116,18 +117,22 @@ async fn blank(
     show(&visitor, form, Ok(Vec::new())).await
 }
 
-async fn adopt(Posted(visitor, form): Posted<Form>) -> Result<Response> {
+async fn adopt(Posted(visitor, mut form): Posted<Form>) -> Result<Response> {
     let reply =
         async { discovery::adopt(&visitor.app, visitor.operator(), &form.request()?).await };
-    match reply.await.map(|reply| reply.hosts) {
-        Ok(hosts) if form.confirmed => Ok(match &hosts[..] {
+    match reply.await {
+        Ok(AdoptReply { hosts, .. }) if form.target.is_some() => Ok(match &hosts[..] {
             [Adopted { name, provision, .. }] => {
                 let next = provision.as_ref().map_or("", |provision| &provision.message);
                 visitor.report(&format!("/hosts/{name}"), Ok(format!("Adopted {name}. {next}")))
             }
             _ => visitor.report("/hosts", Ok(format!("Adopted {} machines.", hosts.len()))),
         }),
-        plan => show(&visitor, form, plan).await,
+        Ok(AdoptReply { hosts, target }) => {
+            form.target = Some(target);
+            show(&visitor, form, Ok(hosts)).await
+        }
+        Err(error) => show(&visitor, form, Err(error)).await,
     }
 }
 
@@ -159,7 +164,8 @@ impl Form {
             disk: serial.map(|it| DiskSelector { serial: Some(it.into()), ..Default::default() }),
             install: self.install,
             erase: self.erase,
-            dry_run: !self.confirmed,
+            dry_run: self.target.is_none(),
+            target: self.target.clone(),
         })
     }
 

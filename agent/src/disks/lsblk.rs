@@ -222,6 +222,7 @@ impl Node {
             model: text(&self.model),
             size: Size(self.size),
             rotational: Some(self.rota != 0),
+            ..Disk::default()
         };
         let sysfs = root.join("sys/block").join(self.kname.trim_start_matches("/dev/"));
         let uuids = own.iter().flat_map(|node| [&node.ptuuid, &node.uuid]).flatten();

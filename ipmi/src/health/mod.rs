@@ -84,9 +84,13 @@ impl Session {
     }
 
     /// Restarts the BMC, and says whether it acknowledged that. Many restart before they reply.
-    /// The command takes Administrator privilege, and is sent once.
+    /// The command is sent again only if it was refused for want of Administrator privilege.
     pub async fn reset_bmc(mut self) -> Result<bool, Error> {
-        let reset = controls::reset(&mut self).await;
+        let mut reset = controls::reset(&mut self).await;
+        if let Err(Error::Refused { code: 0xd4, .. }) = reset {
+            self = self.into_administrator().await?;
+            reset = controls::reset(&mut self).await;
+        }
         // A BMC that is restarting would leave Close Session unanswered.
         if reset.is_err() {
             self.close().await;

@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use lariat_ipmi::Power;
 use lariat_ipmi::health::{Clearing, Light, Severity, Unavailable};
 
+use crate::support::fake::{Fake, Habits};
 use crate::support::sim::Sim;
 use crate::support::{PASSWORD, PATIENT, open};
 
@@ -118,4 +119,12 @@ async fn the_light_is_set_as_ipmitool_sets_it() {
     assert_eq!(actions.len(), 6);
     assert!(actions.chunks(2).all(|pair| pair[0] == pair[1]), "{actions:?}");
     assert!(actions[0] != actions[2] && actions[2] != actions[4], "{actions:?}");
+}
+
+/// ipmi_sim lets an Operator do it.
+#[tokio::test]
+async fn a_reset_that_is_for_administrators_gets_a_second_login() {
+    let fake = Fake::start(Habits::default()).await;
+    assert!(open(fake.address, PATIENT).await.reset_bmc().await.unwrap());
+    assert_eq!(fake.bmc().logins_tried, 2);
 }

@@ -52,6 +52,14 @@ impl HostView {
         self.status.discovered.as_ref().is_some_and(|seen| seen.hardware.is_some())
     }
 
+    /// Whether it goes with "all" and with a search. One that has a note, or that has left the live
+    /// system, may be in service, and must be named.
+    pub fn is_adoptable_unnamed(&self) -> bool {
+        self.is_adoptable()
+            && self.status.build.as_ref().is_some_and(Build::is_open)
+            && self.status.discovered.as_ref().is_some_and(|seen| seen.note.is_none())
+    }
+
     pub fn neighbour(&self) -> Option<&Neighbour> {
         neighbour(self.status.discovered.as_ref()?.hardware.as_ref()?, *self.declared.macs.first()?)
     }
@@ -101,6 +109,9 @@ pub struct AdoptRequest {
     /// Say what would happen, and change nothing.
     #[serde(default)]
     pub dry_run: bool,
+    /// A dry run's. If anything that it showed has changed since, nothing is done.
+    #[serde(default)]
+    pub target: Option<String>,
 }
 
 fn yes() -> bool {
@@ -110,6 +121,7 @@ fn yes() -> bool {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct AdoptReply {
     pub hosts: Vec<Adopted>,
+    pub target: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -120,6 +132,7 @@ pub struct Adopted {
     /// The disk that a build writes, in words.
     pub disk: String,
     pub disks_in_use: Vec<String>,
+    pub warnings: Vec<String>,
     /// Its BMC is given an address and a login.
     pub sets_up_bmc: bool,
     /// None without `install`.
@@ -144,6 +157,9 @@ pub enum DiscoveryEvent {
     RuleStopped {
         reason: String,
     },
+    RuleWarned {
+        warning: String,
+    },
     Adopted {
         was: HostName,
     },
@@ -155,7 +171,7 @@ impl DiscoveryEvent {
     }
 
     pub(crate) fn is_trouble(&self) -> bool {
-        matches!(self, Self::RuleStopped { .. })
+        matches!(self, Self::RuleStopped { .. } | Self::RuleWarned { .. })
     }
 }
 
@@ -173,6 +189,7 @@ impl fmt::Display for DiscoveryEvent {
                 write!(f, "Matched rule {rule} of subnet {subnet}")
             }
             Self::RuleStopped { reason } => f.write_str(reason),
+            Self::RuleWarned { warning } => f.write_str(warning),
             Self::Adopted { was } => write!(f, "Adopted: it was {was}"),
         }
     }

@@ -87,6 +87,9 @@ pub struct Disk {
     pub model: Option<String>,
     pub size: Size,
     pub rotational: Option<bool>,
+    /// On a SAN, so other machines may be using it. Only facts say so.
+    #[serde(skip_serializing_if = "is_default")]
+    pub remote: bool,
 }
 
 impl Disk {

@@ -188,6 +188,26 @@ impl Build {
         Ok(Self { attempts: self.attempts, ..install }.go_to(Step::Checks, now))
     }
 
+    /// A discovery that has ended, marked so that the machine is not discovered again.
+    pub fn turned_away(&self, now: Timestamp) -> Result<Self, Refusal> {
+        self.only_for(Grant::Discover)?;
+        Ok(Self { timed_out: false, ..self.close(Outcome::Cancelled, now) })
+    }
+
+    /// A wipe that had leave, once the system that it spared is running again.
+    pub fn outlived(&self, now: Timestamp) -> Option<Self> {
+        let is_news = self.grant == Grant::Wipe
+            && self.writer.is_some()
+            && self.outcome != Some(Outcome::Done)
+            && self.first_check_in.is_none();
+        let cause = "the machine restarted into its installed system";
+        let ended = match self.outcome {
+            None => self.fail(Outcome::Failed, cause, "wipe it again", None, now),
+            Some(_) => self.clone(),
+        };
+        is_news.then_some(Self { first_check_in: Some(now), ..ended })
+    }
+
     /// The steps that it goes through if all is well.
     pub fn steps(&self) -> impl Iterator<Item = Step> {
         Step::ALL.iter().copied().filter(|step| match (step, self.grant) {
@@ -219,6 +239,7 @@ impl Build {
             (Some(Outcome::Built), _) => HostState::Built,
             (Some(Outcome::Failed), Grant::Install) => HostState::Failed,
             (Some(_), _) if self.writer.is_none() => self.state_before,
+            (Some(_), Grant::Wipe) if self.first_check_in.is_some() => self.state_before,
             (Some(_), _) => HostState::Failed,
         }
     }

@@ -74,6 +74,8 @@ pub struct WipeTerms {
     pub begun: Vec<Disk>,
     /// Leave was given for the installed system's disk, or for one that may be it.
     pub ends_system: bool,
+    /// Each disk's result is on the timeline.
+    pub reported: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -16,6 +16,14 @@ use crate::{Error, Result, store::Store};
 /// More than a slow power cycle takes.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
+/// Gives `work` a task of its own, so that a caller who hangs up leaves nothing half done.
+pub(crate) async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let ended = tokio::spawn(work).await;
+    ended.map_err(|error| Error::Unavailable(format!("the BMC's task ended early: {error}")))?
+}
+
 #[derive(Default)]
 pub(crate) struct Queues(Mutex<HashMap<BmcUrl, Weak<Queue>>>);
 

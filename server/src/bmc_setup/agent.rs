@@ -14,7 +14,7 @@ use lariat_model::{
 use super::{account_of, save, seal, wanted};
 use crate::{
     App, Error, Result,
-    power::login,
+    power::{guid, login},
     provision::{
         agent::expected_identity,
         credentials::{Agent, Caller, Intent, identify},
@@ -200,9 +200,9 @@ fn objection(host: &HostRow, settings: &Settings, keys: &Keys, found: &Found) ->
     })
 }
 
-pub(super) fn veto(host: &HostRow, guid: Option<&str>) -> Option<Failure> {
-    let (found, recorded) = guid.zip(host.record.bmc_guid.as_deref())?;
-    uuids_differ(found, recorded).then(|| {
+fn veto(host: &HostRow, found: Option<&str>) -> Option<Failure> {
+    let found = found?;
+    guid::veto(&host.record, found).map(|recorded| {
         (
             format!("its GUID is {}, and the host's BMC had {recorded}", text::line(found, 36)),
             format!("after a board swap run `lariat host forget {}`", host.declared.name),

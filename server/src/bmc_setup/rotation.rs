@@ -11,12 +11,13 @@ use lariat_model::{
 };
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{agent::veto, idle_account, save, seal};
+use super::{idle_account, save, seal};
 use crate::{
     App, Error, Result,
     access::Operator,
     app::{host_named, no_such_host},
-    power::login,
+    bmc,
+    power::{guid, login},
     store::{HostRow, bmc_accounts::Password},
     timeline::{self, Actor},
     vault,
@@ -36,13 +37,9 @@ pub async fn rotate(
         request.password.map(chosen).transpose()?.unwrap_or_else(vault::random_bmc_password);
     let host = host_named(&mut app.store.read().await?, name).await?;
     let (app, operator) = (app.clone(), operator.clone());
-    // A task of its own, so that a caller who hangs up leaves no doubt behind.
-    let task =
-        tokio::spawn(async move { run(&app, Actor::Operator(&operator), &host, &password).await });
-    let ended = task
-        .await
-        .map_err(|error| Error::Unavailable(format!("the BMC's task ended early: {error}")));
-    Ok(format!("changed the password of {} on the BMC of {name}", ended??))
+    let rotating = async move { run(&app, Actor::Operator(&operator), &host, &password).await };
+    let username = bmc::to_the_end(rotating).await?;
+    Ok(format!("changed the password of {username} on the BMC of {name}"))
 }
 
 /// Firmware that knows only 16 bytes may cut a longer one short, and then neither would work.
@@ -118,12 +115,9 @@ async fn change(
 /// Any earlier doubt is settled by this, before there can be another.
 async fn log_in(app: &App, host: &HostRow) -> Result<(OwnUser, Login)> {
     let (mut session, login) = login::working_login(app, host, Timing::default()).await?;
-    let guid = session.system_guid().await?.map(hex::encode);
-    if let Some((cause, remedy)) = veto(host, guid.as_deref()) {
+    if let Err(error) = guid::check_session(host, &mut session).await {
         session.close().await;
-        let message =
-            format!("the BMC is another machine's: {cause}; correct `bmc.url`, or {remedy}");
-        return Err(Error::Bmc { message, transient: false });
+        return Err(error);
     }
     match session.into_own_user().await {
         Ok(user) => Ok((user, login)),

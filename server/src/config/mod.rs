@@ -12,6 +12,7 @@ use lariat_model::{
     agent::{self, Installer, Stage},
     api::Rendering,
     inventory::{Architecture, Effective, Family, Image, KernelArg},
+    lifecycle::Grant,
     lifecycle::Input,
 };
 use network::Network;
@@ -106,6 +107,9 @@ impl<'a> Renderer<'a> {
         match self.image().map(|(_, image)| (image.family, &image.answer)) {
             Some((Family::Custom, Some(_))) => self.answer(&token).map(drop),
             Some((Family::Custom, None)) => Ok(()),
+            _ if self.host.open_build().is_some_and(|it| it.progress.grant != Grant::Install) => {
+                self.live_config(None, &token).map(drop)
+            }
             _ => self.live_config(None, &token).and_then(|_| self.first_boot_config()).map(drop),
         }
     }

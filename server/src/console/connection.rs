@@ -10,7 +10,7 @@ use lariat_ipmi::{
     Timing,
     sol::{Console, Evict, Trouble},
 };
-use lariat_model::{console::Status, identity};
+use lariat_model::console::Status;
 use secrecy::ExposeSecret;
 use tokio::time::{Instant, sleep};
 
@@ -145,16 +145,9 @@ async fn connect(app: &App, line: &Line, host: &HostRow, login: &Fingerprint) ->
         false => left_by_a_crash.map_or(Evict::Nobody, Evict::Session),
     };
     let mut session = power::ipmi_session(app, host, Timing::default()).await?;
-    if let Some(recorded) = &host.record.bmc_guid
-        && let Some(found) = session.system_guid().await.map_err(Error::from)?
-        && identity::uuids_differ(&hex::encode(found), recorded)
-    {
+    if let Err(error) = power::guid::check_session(host, &mut session).await {
         session.close().await;
-        let name = &host.declared.name;
-        return Err(Down::Refused(format!(
-            "the BMC is another machine's than {name} was installed through: correct `bmc.url`, or \
-             after a board swap run `lariat host replace {name}`"
-        )));
+        return Err(error.into());
     }
     let mut console = Console::open(session, evict).await?;
     let id = console.session_id();

@@ -201,7 +201,8 @@ impl Viewer {
         if !self.line.is_connected() {
             return Ok(None);
         }
-        if let Some(tape) = &mut *lock(&self.line.tape) {
+        let is_typed = !matches!(&input, Input::Keys(keys) if is_a_terminals_report(keys));
+        if let Some(tape) = lock(&self.line.tape).as_mut().filter(|_| is_typed) {
             tape.someone_types();
         }
         Ok(Some(input))
@@ -240,4 +241,14 @@ async fn send(socket: &mut WebSocket, message: Message) -> Option<()> {
 async fn close(mut socket: WebSocket, message: String) {
     send(&mut socket, report(&Status::Closed { message })).await;
     send(&mut socket, Message::Close(None)).await;
+}
+
+/// What a terminal says by itself when asked for its cursor, kind or status (ECMA-48: CPR, DA, DSR).
+fn is_a_terminals_report(keys: &[u8]) -> bool {
+    match keys {
+        [0x1b, b'[', parameters @ .., b'R' | b'c' | b'n'] => {
+            parameters.iter().all(|byte| (b'0'..=b'?').contains(byte))
+        }
+        _ => false,
+    }
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use lariat_model::{
     HostName,
-    api::ProvisionRequest,
+    api::{HostStatus, ProvisionRequest},
     discovery::{AdoptReply, AdoptRequest, Adopted},
     inventory::Host,
 };
 
+use super::survey::owner_of_a_disk;
 use crate::{
     App, Error, Result,
     access::Operator,
@@ -21,12 +22,12 @@ use crate::{
 
 pub async fn adopt(app: &App, operator: &Operator, request: &AdoptRequest) -> Result<AdoptReply> {
     let mut tx = app.store.write().await?;
-    let hosts = adopt_in(app, &mut tx, Actor::Operator(operator), request).await?;
+    let reply = adopt_in(app, &mut tx, Actor::Operator(operator), request).await?;
     if !request.dry_run {
         tx.commit().await?;
         app.announce_work();
     }
-    Ok(AdoptReply { hosts })
+    Ok(reply)
 }
 
 pub(super) async fn adopt_in(
@@ -34,7 +35,7 @@ pub(super) async fn adopt_in(
     tx: &mut Tx,
     actor: Actor<'_>,
     request: &AdoptRequest,
-) -> Result<Vec<Adopted>> {
+) -> Result<AdoptReply> {
     if request.machines.is_empty() {
         return Err(Error::Invalid("`machines` is empty: name the machines to adopt".into()));
     }
@@ -51,6 +52,16 @@ pub(super) async fn adopt_in(
         }
         let name = new_name(machine, request, &taken)
             .map_err(|why| Error::Conflict(format!("{was}: {why}")))?;
+        let hardware = machine.discovered.as_ref().and_then(|seen| seen.hardware.as_ref());
+        if let Some(owner) = hardware.and_then(|hardware| owner_of_a_disk(&machines, hardware))
+            && request.install
+            && request.erase
+        {
+            return Err(Error::Conflict(format!(
+                "{was} has the disk that {owner} was installed on, so it is not erased: use \
+                 `lariat host replace {owner}`, or delete {owner} first"
+            )));
+        }
         let keys = Host::new(request.group.clone(), machine.declared.spec.macs.clone());
         edit.declare.hosts.insert(name.clone(), Host { disk: request.disk.clone(), ..keys });
         taken.insert(name.clone());
@@ -59,7 +70,7 @@ pub(super) async fn adopt_in(
     // The planner knows each by its MACs, as it does when a file declares them.
     inventory::edit_in(app, tx, actor, edit).await?;
 
-    let (catalog, mut adopted) = (tx.catalog().await?, Vec::new());
+    let (catalog, mut adopted, mut shown) = (tx.catalog().await?, Vec::new(), Vec::new());
     for (machine, name) in chosen {
         let status = inventory::view(&catalog, host_named(tx, &name).await?, app.now()).status;
         let build = ProvisionRequest { erase: request.erase, target: None };
@@ -67,7 +78,10 @@ pub(super) async fn adopt_in(
             true => Some(provision::install(app, tx, actor, &name, &build).await?),
             false => None,
         };
+        let (image, addresses) = (status.effective.image.clone(), status.addresses.clone());
+        shown.push((name.clone(), status.target.clone(), image, addresses, &machine.discovered));
         adopted.push(Adopted {
+            warnings: warnings(machine, &status),
             was: machine.declared.name.clone(),
             name,
             disk: status.disk_to_write(),
@@ -81,7 +95,29 @@ pub(super) async fn adopt_in(
             provision,
         });
     }
-    Ok(adopted)
+    let target = inventory::etag(&shown);
+    if request.target.as_ref().is_some_and(|confirmed| *confirmed != target) {
+        let why = "a machine, its disks or the group has changed since you confirmed: look again";
+        return Err(Error::Stale(why.into()));
+    }
+    Ok(AdoptReply { hosts: adopted, target })
+}
+
+fn warnings(machine: &HostRow, host: &HostStatus) -> Vec<String> {
+    let Some(seen) = &machine.discovered else { return Vec::new() };
+    let subnet = &seen.subnet;
+    let has_left = machine.open_build().is_none();
+    let warnings = [
+        seen.note.clone(),
+        has_left.then(|| "it is no longer in the live system, and may be in service".into()),
+        (!host.addresses.contains_key(subnet)).then(|| {
+            format!(
+                "its group gives it no address in {subnet}, where it is plugged in, so DHCP will \
+                 no longer answer it there"
+            )
+        }),
+    ];
+    warnings.into_iter().flatten().collect()
 }
 
 fn new_name(

@@ -130,13 +130,18 @@ async fn grant(app: &App, mac: Mac, arch: Option<&str>, from: IpAddr) -> Result<
         return Ok(None);
     };
 
+    let hung = machine.build.as_ref().filter(|earlier| earlier.progress.timed_out);
+    let boots_in_vain = hung.map_or(0, |earlier| earlier.progress.attempts);
+
     let architecture = arch.and_then(Architecture::from_ipxe).unwrap_or_default();
     let terms = Terms::new(name, image, architecture);
     provision::open(app, &mut tx, Actor::Machine, &machine, Grant::Discover, terms).await?;
-    if !image.architectures().contains(&architecture)
-        && let Some(machine) = tx.host(machine.id).await?
-        && let Some(mut build) = machine.build.clone()
-    {
+    let Some(machine) = tx.host(machine.id).await? else { return Ok(None) };
+    let Some(mut build) = machine.build.clone() else { return Ok(None) };
+    // They count on, so that a machine whose live system always hangs gets back to its disk.
+    build.progress.attempts = boots_in_vain;
+    tx.save_build(&build).await?;
+    if !image.architectures().contains(&architecture) {
         let cause = format!("the machine is {architecture}, and image {name} is not");
         let failed =
             failure(cause, "give the subnet's `discovery` an image for it, then restart it");

@@ -78,9 +78,18 @@ async fn follow(
         install: false,
         erase: false,
         dry_run: false,
+        target: None,
     };
-    let adopted = adopt_in(app, tx, Actor::Server, &request).await?;
-    let Some(host) = adopted.first().filter(|_| rule.install) else { return Ok(()) };
+    let Some(host) = adopt_in(app, tx, Actor::Server, &request).await?.hosts.pop() else {
+        return Ok(());
+    };
+    for warning in &host.warnings {
+        let warned = DiscoveryEvent::RuleWarned { warning: warning.clone() };
+        timeline::record(app, tx, Actor::Server, machine.id, Event::Discovery(warned)).await?;
+    }
+    if !rule.install {
+        return Ok(());
+    }
     let obstacle = match seen.disks_in_use.first() {
         Some(disk) => disk.as_str(),
         None if machine.ever_installed => "it has been installed before",

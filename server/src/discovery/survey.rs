@@ -1,11 +1,13 @@
 //! Takes a discovered machine's word for what it is. None of it is trusted beyond its own record.
 
 use lariat_model::{
-    Mac,
+    HostName, Mac,
     agent::Survey,
     discovery::{DiscoveryEvent, Sighting},
     event::Event,
     hardware::Hardware,
+    identity::real_serial,
+    inventory::Disk,
     lifecycle::Input,
     text,
 };
@@ -96,17 +98,26 @@ async fn record(
 
 /// A host with a new board has new MACs, and looks like a new machine but for its disk.
 async fn swapped_board(tx: &mut Tx, hardware: &Hardware, macs: &[Mac]) -> Result<Option<String>> {
-    let is_here =
-        |serial: &String| hardware.disks.iter().any(|disk| disk.serial.as_ref() == Some(serial));
-    let has_its_disk = |host: &HostRow| {
-        host.record.disk.as_ref().and_then(|disk| disk.serial.as_ref()).is_some_and(is_here)
-    };
-    Ok(tx.hosts().await?.into_iter().find(has_its_disk).map(|host| {
-        let (name, macs) = (host.declared.name, macs.iter().map(|mac| format!(" --mac {mac}")));
+    Ok(owner_of_a_disk(&tx.hosts().await?, hardware).map(|name| {
+        let macs = macs.iter().map(|mac| format!(" --mac {mac}"));
         format!(
             "it has the disk that {name} was installed on: if that host's board was swapped, run \
              `lariat host replace {name}{}`",
             macs.collect::<String>()
         )
     }))
+}
+
+/// The host that was installed on one of these disks. A slot or a placeholder is on many machines.
+pub(super) fn owner_of_a_disk<'a>(
+    hosts: &'a [HostRow],
+    hardware: &Hardware,
+) -> Option<&'a HostName> {
+    let is_here = |recorded: &Disk| {
+        let serial = recorded.serial.as_deref().and_then(real_serial);
+        (serial.is_some() || recorded.real_wwn().is_some())
+            && hardware.disks.iter().any(|disk| recorded.is_found_again(disk))
+    };
+    let owner = hosts.iter().find(|host| host.record.disk.as_ref().is_some_and(is_here))?;
+    Some(&owner.declared.name)
 }

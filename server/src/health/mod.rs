@@ -16,7 +16,7 @@ use lariat_model::{
     },
 };
 
-use self::visit::{Visit, visit};
+use self::visit::{Visit, change, visit};
 use crate::{
     App, Error, Result,
     access::Operator,
@@ -105,7 +105,7 @@ pub async fn clear_event_log(
         "the event log of {name} has changed since it was read, so it was not cleared: read it \
          again, or if it never rests run `lariat host event-log {name} --clear --unread`"
     );
-    visit(app, operator, name, move |mut bmc| async move {
+    change(app, operator, name, move |mut bmc| async move {
         let clearing = async {
             bmc.check_guid().await?;
             match bmc.session.clear_event_log(mark.as_deref()).await? {
@@ -141,7 +141,7 @@ pub async fn identify(
             ));
         }
     };
-    visit(app, operator, name, move |mut bmc| async move {
+    change(app, operator, name, move |mut bmc| async move {
         let setting = async {
             bmc.check_guid().await?;
             let set = views::light(bmc.session.identify(wanted).await?);
@@ -156,7 +156,7 @@ pub async fn identify(
 
 /// Restarts the BMC, and not the machine.
 pub async fn reset_bmc(app: &App, operator: &Operator, name: &HostName) -> Result<ResetReply> {
-    visit(app, operator, name, |mut bmc| async move {
+    change(app, operator, name, |mut bmc| async move {
         let preparing = async {
             bmc.check_guid().await?;
             // On disk before it is sent, since no reply may ever say that it ran.

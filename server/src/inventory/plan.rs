@@ -159,8 +159,9 @@ pub(super) fn plan(
     Ok(Plan { catalog, catalog_changes: changes, hosts, addresses, installed_macs })
 }
 
-/// A new host with a discovered machine's MAC is that machine. Gives the discovered machines that
-/// must go: the one that is deleted, and those whose name or MAC some other host takes.
+/// A new host with the MAC that a discovered machine booted from is that machine; of its other MACs
+/// there is only its own word. Gives the discovered machines that must go:
+/// the one that is deleted, and those whose name or MAC some other host takes.
 fn absorb<'a>(
     discovered: &'a [HostRow],
     writes: &mut [HostWrite],
@@ -175,7 +176,8 @@ fn absorb<'a>(
     }
     let is_displaced = |found: &&HostRow| {
         let takers = || found.declared.spec.macs.iter().filter_map(|mac| by_mac.get(mac).copied());
-        match takers().find(|&place| writes[place].id.is_none()) {
+        let booted = found.declared.spec.macs.first().and_then(|mac| by_mac.get(mac).copied());
+        match booted.filter(|&place| writes[place].id.is_none()) {
             Some(place) => {
                 writes[place].id = Some(found.id);
                 false

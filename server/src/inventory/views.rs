@@ -122,7 +122,9 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
     let silence = now.duration_since(host.last_seen.max(built_at).unwrap_or(host.created_at));
     let inactive = has_agent && state == HostState::Built && silence >= INACTIVE_AFTER;
 
-    let is_waiting = build.as_ref().is_some_and(|it| it.is_open() && it.step == Step::Waiting);
+    let is_waiting = build
+        .as_ref()
+        .is_some_and(|it| it.is_open() && matches!(it.step, Step::Waiting | Step::Wipe));
     let awaited = built_at.filter(|_| built.is_some_and(|build| build.first_check_in.is_none()));
     let warning = match awaited.map(|built_at| now.duration_since(built_at)) {
         Some(wait) if wait >= FIRST_CHECK_IN_WITHIN => Some(format!(

@@ -9,7 +9,7 @@ use lariat_model::{
 };
 use secrecy::ExposeSecret;
 
-use super::{ipmi_session, login};
+use super::login;
 use crate::{App, Error, Result, bmc::redfish, store::HostRow};
 
 /// A Redfish service learns of a change later than the chassis does.
@@ -43,9 +43,9 @@ impl Connection {
     pub(super) async fn open(app: &App, host: &HostRow) -> Result<Self, Failure> {
         let (url, _) = login(app, host)?;
         let (is_refused, error) = match url {
-            BmcUrl::Ipmi(_) => match ipmi_session(app, host, Timing::default()).await {
-                Ok(session) => return Ok(Self::Ipmi(session.into())),
-                Err(error) => (matches!(error, Error::Bmc { transient: false, .. }), error),
+            BmcUrl::Ipmi(_) => match login::try_logins(app, host, Timing::default()).await? {
+                Ok((session, _)) => return Ok(Self::Ipmi(session.into())),
+                Err(error) => (error.is_of_the_login(), login::explain(host, error)),
             },
             BmcUrl::Redfish(address, system) => {
                 let lariat_ipmi::Login { username, password, .. } =

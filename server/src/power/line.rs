@@ -4,17 +4,16 @@ use lariat_ipmi::BootOverride;
 use lariat_model::{
     api::{BootDevice, BootRequest, Power, PowerAction},
     event::Event,
-    identity::uuids_differ,
     inventory::Firmware,
 };
 
 use super::{
     connection::{Connection, Failure},
-    stagger,
+    guid, stagger,
 };
 use crate::{
     App, Error, Result,
-    store::{HostRow, Record},
+    store::HostRow,
     timeline::{self, Actor},
 };
 
@@ -94,23 +93,13 @@ impl<'a> Line<'a> {
         self.record(Event::BootDeviceSet { device: boot.device, uefi, persistent }).await
     }
 
-    /// The machine's GUID. It is an error if the host was installed through a BMC with another:
-    /// addresses get mixed up, and the machine behind this one may be in service.
+    /// The machine's GUID, if it passes [`guid::check`].
     pub(crate) async fn guid(&mut self) -> Result<Option<String>> {
         if self.guid.is_none() {
             self.guid = Some(self.connection.guid().await?);
         }
         let found = self.guid.clone().flatten();
-        if let Some(found) = &found
-            && let Some(recorded) = veto(&self.host.record, found)
-        {
-            let name = &self.host.declared.name;
-            let message = format!(
-                "the BMC is another machine's: its GUID is {found}, and {name} was installed through \
-                 {recorded}; correct `bmc.url`, or after a board swap run `lariat host forget {name}`"
-            );
-            return Err(Error::Bmc { message, transient: false });
-        }
+        guid::check(self.host, found.as_deref())?;
         Ok(found)
     }
 
@@ -119,21 +108,6 @@ impl<'a> Line<'a> {
         timeline::record(self.app, &mut tx, self.actor, self.host.id, event).await?;
         Ok(tx.commit().await?)
     }
-}
-
-/// The recorded GUID, if `found` is certainly another machine's.
-///
-/// One machine's GUID over IPMI need not be its UUID over Redfish, so a change of protocol alone
-/// is no veto. But Redfish's is DMI's, which the install recorded too.
-fn veto<'a>(record: &'a Record, found: &str) -> Option<&'a str> {
-    let is_redfish = |guid: &str| guid.contains('-');
-    let recorded = record.bmc_guid.as_deref().filter(|recorded| uuids_differ(found, recorded))?;
-    let is_certain = match (is_redfish(found), is_redfish(recorded)) {
-        (true, false) => record.uuid.as_ref().is_some_and(|dmi| uuids_differ(found, dmi)),
-        (false, true) => false,
-        _ => true,
-    };
-    is_certain.then_some(recorded)
 }
 
 /// What was known of the power is not known any more.
@@ -152,25 +126,4 @@ async fn failed(app: &App, actor: Actor<'_>, host: &HostRow, failure: Failure) -
     // The database's trouble has been logged, and the BMC's is what the caller asked about.
     _ = recording.await;
     error
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_change_of_protocol_is_no_veto_but_another_machine_is() {
-        let (ours, theirs) =
-            ("00112233-4455-6677-8899-aabbccddeeff", "99112233-4455-6677-8899-aabbccddeeff");
-        let over_ipmi = "ffeeddccbbaa99887766554433221100";
-        let installed_through = |guid: &str| Record {
-            bmc_guid: Some(guid.into()),
-            uuid: Some(ours.into()),
-            ..Record::default()
-        };
-        assert_eq!(veto(&installed_through(over_ipmi), ours), None);
-        assert_eq!(veto(&installed_through(ours), over_ipmi), None);
-        assert_eq!(veto(&installed_through(over_ipmi), theirs), Some(over_ipmi));
-        assert_eq!(veto(&installed_through(ours), theirs), Some(ours));
-    }
 }

@@ -86,8 +86,19 @@ pub(crate) async fn working_login(
     host: &HostRow,
     timing: Timing,
 ) -> Result<(Session, Login)> {
+    try_logins(app, host, timing).await?.map_err(|error| explain(host, error))
+}
+
+pub(super) async fn try_logins(
+    app: &App,
+    host: &HostRow,
+    timing: Timing,
+) -> Result<Result<(Session, Login), Ipmi>> {
     let host = &latest(app, host).await?;
     let (url, logins) = logins(app, host)?;
+    if url.is_redfish() {
+        refuse_if_shared(app, host, url).await?;
+    }
 
     let mut opened = first_that_opens(&logins, url.ipmi(), timing).await;
     if let Err(Ipmi::Unreachable { .. } | Ipmi::Network { .. }) = opened
@@ -95,13 +106,30 @@ pub(crate) async fn working_login(
     {
         opened = first_that_opens(&logins, former, timing).await.or(opened);
     }
-    let (session, sealed, login) = opened.map_err(|error| explain(host, error))?;
+    let (session, sealed, login) = match opened {
+        Ok(opened) => opened,
+        Err(error) => return Ok(Err(error)),
+    };
     match learn(app, host, &login.username, sealed).await {
-        Ok(()) => Ok((session, login)),
+        Ok(()) => Ok(Ok((session, login))),
         Err(error) => {
             session.close().await;
             Err(error)
         }
+    }
+}
+
+/// IPMI cannot name a system, so keys meant for one host could reach another's console.
+async fn refuse_if_shared(app: &App, host: &HostRow, url: BmcUrl) -> Result<()> {
+    let bmcs = app.store.read().await?.bmcs_of_others(host.id).await?;
+    match bmcs.iter().find(|(_, theirs)| theirs.ipmi() == url.ipmi()) {
+        None => Ok(()),
+        Some((other, _)) => Err(Error::Conflict(format!(
+            "{} shares the BMC at {} with {other}, and this needs IPMI, which cannot tell them \
+             apart: use the BMC's own tools",
+            host.declared.name,
+            url.ip()
+        ))),
     }
 }
 
@@ -137,7 +165,7 @@ async fn former_address(app: &App, host: &HostRow, url: BmcUrl) -> Result<Option
 }
 
 /// The operator cannot correct a password that only Lariat knows.
-fn explain(host: &HostRow, error: Ipmi) -> Error {
+pub(super) fn explain(host: &HostRow, error: Ipmi) -> Error {
     let is_own = |username: &String| {
         let user = host.bmc_account.as_ref().and_then(|account| account.users.get(username));
         user.is_some_and(|user| user.proven.is_some())

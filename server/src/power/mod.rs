@@ -2,6 +2,7 @@
 
 mod bulk;
 mod connection;
+pub(crate) mod guid;
 mod line;
 pub(crate) mod login;
 mod reading;
@@ -21,8 +22,12 @@ use stagger::{Lane, Stagger};
 use tokio::sync::Semaphore;
 
 use crate::{
-    App, Error, Result, access::Operator, app::host_named, bmc::redfish::Authorities,
-    store::HostRow, timeline::Actor,
+    App, Error, Result,
+    access::Operator,
+    app::host_named,
+    bmc::{self, redfish::Authorities},
+    store::HostRow,
+    timeline::Actor,
 };
 
 /// How many BMCs one request logs in to at once. Each action costs several commits.
@@ -119,29 +124,35 @@ impl Batch {
 
     async fn as_it_is_now(&self, asked: &HostRow) -> Result<HostRow> {
         let host = self.app.store.read().await?.host(asked.id).await?;
-        host.filter(|host| host.declared.bmc_url == asked.declared.bmc_url).ok_or_else(|| {
-            Error::Conflict(format!(
-                "{} was deleted or given another BMC while it waited for its turn, so nothing was done",
-                asked.declared.name
-            ))
-        })
+        let build = |host: &HostRow| host.busy_with().map(|build| build.id);
+        let why = match host {
+            Some(host) if host.declared.bmc_url != asked.declared.bmc_url => {
+                "was given another BMC"
+            }
+            Some(host) if build(&host).is_some_and(|id| Some(id) != build(asked)) => {
+                "began a build, rescue or wipe"
+            }
+            Some(host) => return Ok(host),
+            None => "was deleted",
+        };
+        let name = &asked.declared.name;
+        Err(Error::Conflict(format!(
+            "{name} {why} while it waited for its turn, so nothing was done"
+        )))
     }
 
     /// Gives the power after an action, or None, with nothing done, if it must wait for its turn.
-    ///
-    /// The job has a task of its own, so that a caller who hangs up leaves no cycle half done.
     async fn run(&self, host: HostRow, job: Job) -> Result<Option<Power>> {
         let (app, operator) = (self.app.clone(), self.operator.clone());
-        let task = tokio::spawn(async move {
+        bmc::to_the_end(async move {
             let work = async {
                 let mut line = Line::open(&app, Actor::Operator(&operator), &host).await?;
                 let done = job.run(&mut line).await;
                 line.close(done).await
             };
             app.bmcs.in_turn(&app.store, login(&app, &host)?.0, work).await
-        });
-        task.await
-            .map_err(|error| Error::Unavailable(format!("the BMC's task ended early: {error}")))?
+        })
+        .await
     }
 }
 

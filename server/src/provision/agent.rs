@@ -62,6 +62,10 @@ pub(crate) async fn check_in(
     if stage == Stage::Production && agent.host.open_build().is_some_and(is_waiting) {
         end_wait(app, caller).await?;
     }
+    let is_outlived = |build: &BuildRow| build.progress.outlived(now).is_some();
+    if stage == Stage::Production && agent.host.build.as_ref().is_some_and(is_outlived) {
+        wipe::note_survivor(app, caller).await?;
+    }
     // Its build may have been cancelled or failed, but the machine runs.
     if stage == Stage::Production && !agent.host.ever_installed {
         let mut tx = app.store.write().await?;

@@ -37,9 +37,13 @@ const LOG_LINES: usize = 40;
 pub async fn cancel(app: &App, operator: &Operator, name: &HostName) -> Result<Build> {
     let mut tx = app.store.write().await?;
     let host = lock_host_named(&mut tx, name).await?;
-    let build = host.open_build().cloned();
+    let build = host.build.clone().filter(|it| it.progress.is_open() || host.discovered.is_some());
     let mut build = build.ok_or_else(|| Error::Conflict(format!("{name} is not building")))?;
-    advance(app, &mut tx, Actor::Operator(operator), &host, &mut build, &Input::Cancelled).await?;
+    let next = match build.progress.outcome {
+        None => build.progress.advance(&Input::Cancelled, app.now()),
+        Some(_) => build.progress.turned_away(app.now()),
+    };
+    move_to(app, &mut tx, Actor::Operator(operator), &host, &mut build, next?).await?;
     tx.commit().await?;
     Ok(build.progress)
 }
@@ -55,6 +59,17 @@ pub(crate) async fn advance(
     input: &Input,
 ) -> Result<bool> {
     let next = build.progress.advance(input, app.now())?;
+    move_to(app, tx, actor, host, build, next).await
+}
+
+async fn move_to(
+    app: &App,
+    tx: &mut Tx,
+    actor: Actor<'_>,
+    host: &HostRow,
+    build: &mut BuildRow,
+    next: Build,
+) -> Result<bool> {
     let before = std::mem::replace(&mut build.progress, next);
     if !build.progress.is_open() {
         // Nothing will ask for it again, and each list of hosts reads their terms.

@@ -108,12 +108,16 @@ pub(crate) async fn open(
     let release =
         images::present_release(app, &terms.image, terms.architecture, &tx.holdings().await?);
     let (image, has_bmc) = (terms.image_name.clone(), host.has_bmc_login());
-    let waiting = host
-        .open_build()
-        .filter(|build| build.progress.step == Step::Waiting && is_listening(host, now));
+    let waiting = waiting_live_system(app, tx, host).await?;
+    // A BMC that has neither booted this machine nor been set up from it may be another's, and
+    // would have no GUID on record to show it.
+    let is_bmc_sure = !has_bmc
+        || host.record.bmc_guid.is_some()
+        || catalog.effective(&host.declared.spec).bmc_setup.is_some();
     // coreos-installer writes the release that the live system is, so that must be the one wanted.
     let in_place = waiting.filter(|live| {
         grant == Grant::Install
+            && is_bmc_sure
             && (live.terms.image.family, &live.terms.release) == (terms.image.family, &release)
     });
 
@@ -157,6 +161,19 @@ pub(crate) async fn open(
     };
     timeline::record(app, tx, actor, host.id, event).await?;
     Ok(ProvisionReply { message, build })
+}
+
+/// The grant of a live system that asks for orders, and that booted from one of the host's MACs.
+async fn waiting_live_system<'a>(
+    app: &App,
+    tx: &mut Tx,
+    host: &'a HostRow,
+) -> Result<Option<&'a BuildRow>> {
+    let is_waiting =
+        |build: &&BuildRow| build.progress.step == Step::Waiting && is_listening(host, app.now());
+    let Some(build) = host.open_build().filter(is_waiting) else { return Ok(None) };
+    let credential = tx.current_credential(build).await?;
+    Ok(credential.is_some_and(|it| host.declared.spec.macs.contains(&it.mac)).then_some(build))
 }
 
 /// What the operator must know or do for the machine to reach the live system.

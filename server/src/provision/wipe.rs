@@ -3,7 +3,7 @@
 use lariat_model::{
     event::Event,
     inventory::{Disk, Family},
-    lifecycle::{Grant, HostState, Input, Outcome, Refusal},
+    lifecycle::{Grant, HostState, Input, Refusal},
     service::{DiskResult, ServiceEvent, WipeLeave, WipeOrder, WipeReport, WipeTerms},
     text,
 };
@@ -12,6 +12,7 @@ use super::{
     LOG_LINES, advance,
     agent::{expected_identity, objection_to},
     credentials::{Agent, Caller, Intent, identify},
+    move_to,
 };
 use crate::{
     App, Error, Result,
@@ -93,13 +94,18 @@ pub(crate) async fn report(
     let mut tx = app.store.write().await?;
     let agent = identify(app, &mut tx, caller, Intent::Write).await?;
     let (Agent { host, credential }, mut build) = (&agent, agent.latest_build()?.clone());
-    let WipeTerms { method, begun, ends_system, .. } = terms(&build)?;
+    let terms = terms(&build)?;
+    let WipeTerms { method, begun, ends_system, reported, .. } = terms.clone();
     if build.progress.writer != Some(credential.attempt) {
         return Err(Error::Conflict("this attempt has had no leave to write".into()));
     }
     if results.len() != begun.len() {
         let why = format!("`results` must have one item for each of the {} disks", begun.len());
         return Err(Error::Invalid(why));
+    }
+
+    if reported {
+        return Ok(());
     }
 
     let mut failed = Vec::new();
@@ -114,7 +120,6 @@ pub(crate) async fn report(
     let events: Vec<_> = events.collect();
     let input = match failed.len() {
         0 => Input::Wiped(credential.attempt),
-        _ if build.progress.outcome == Some(Outcome::Failed) => return Ok(()),
         count => Input::Failed {
             attempt: Some(credential.attempt),
             cause: format!(
@@ -126,15 +131,27 @@ pub(crate) async fn report(
             log: None,
         },
     };
-    if build.progress.advance(&input, app.now())? == build.progress {
-        return Ok(());
-    }
     for event in events {
         timeline::record(app, &mut tx, Actor::Agent, host.id, Event::Service(event)).await?;
     }
-    advance(app, &mut tx, Actor::Agent, host, &mut build, &input).await?;
+    build.terms.wipe = Some(WipeTerms { reported: true, ..terms });
+    // A wipe that was cancelled stays so, but what became of each disk is worth knowing.
+    let next = build.progress.advance(&input, app.now()).unwrap_or(build.progress.clone());
+    move_to(app, &mut tx, Actor::Agent, host, &mut build, next).await?;
     if ends_system && failed.is_empty() {
         tx.forget_stage(host.id).await?;
+    }
+    Ok(tx.commit().await?)
+}
+
+/// For a check-in from an installed system whose certificate a wipe has left alone.
+pub(super) async fn note_survivor(app: &App, caller: Caller) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let host = identify(app, &mut tx, caller, Intent::Write).await?.host;
+    if let Some(mut build) = host.build.clone()
+        && let Some(next) = build.progress.outlived(app.now())
+    {
+        move_to(app, &mut tx, Actor::Agent, &host, &mut build, next).await?;
     }
     Ok(tx.commit().await?)
 }

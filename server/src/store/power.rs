@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use lariat_model::{api::Power, inventory::BmcUrl};
+use lariat_model::{HostName, api::Power, inventory::BmcUrl};
 
 use super::{
     HostId, NewEvent, Result, Store, Tx,
@@ -28,6 +28,11 @@ impl Tx {
     pub(crate) async fn hosts_with_a_bmc(&mut self) -> Result<Vec<HostId>> {
         let sql = "SELECT id FROM hosts WHERE bmc_url IS NOT NULL";
         self.all(sql, args![], |row| row.int("id")).await
+    }
+
+    pub(crate) async fn bmcs_of_others(&mut self, host: HostId) -> Result<Vec<(HostName, BmcUrl)>> {
+        let sql = "SELECT name, bmc_url FROM hosts WHERE bmc_url IS NOT NULL AND id <> $1";
+        self.all(sql, args![host], |row| Ok((row.text("name")?, row.text("bmc_url")?))).await
     }
 
     /// Drops a reading that another has overtaken, with no need for servers' clocks to agree.

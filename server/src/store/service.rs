@@ -11,7 +11,7 @@ impl Tx {
     /// All that was seen of the board, but for the record of the last install.
     pub(crate) async fn forget_board(&mut self, id: HostId) -> Result<()> {
         let sql = "UPDATE hosts SET architecture = NULL, firmware = NULL, bmc_suite = NULL,
-                                    power = NULL, power_seen = NULL
+                                    power = NULL, power_seen = NULL, bmc_refused_login = NULL
                    WHERE id = $1";
         self.run(sql, args![id]).await.map(drop)
     }

@@ -12,6 +12,7 @@ use lariat_model::{
     console::{Action, Status},
 };
 use reqwest::Upgraded;
+use rustix::termios;
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::{Notify, mpsc},
@@ -55,6 +56,8 @@ pub(super) async fn run(client: &Client, name: &HostName, force: bool, watch: bo
     };
     if io::stdout().is_terminal() {
         _ = print(PLAIN_TERMINAL.as_bytes());
+        // The terminal's answers to the machine's queries would be input for the shell.
+        _ = termios::tcflush(io::stdout(), termios::QueueSelector::IFlush);
     }
     drop(raw_mode);
     ended

@@ -46,6 +46,7 @@ fn old_and_new_lsblk_describe_the_same_disk() {
             model: Some("PM883".into()),
             size: Size(480_103_981_056),
             rotational: Some(true),
+            remote: false,
         };
         assert_eq!(lsblk::parse(&json, root.path()).unwrap()[0].disk, expected);
     }

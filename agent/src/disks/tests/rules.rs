@@ -23,6 +23,7 @@ fn drive(name: &str, serial: &str) -> Drive {
         model: Some("SAMSUNG_PM883".into()),
         size: Size(480_000_000_000),
         rotational: Some(false),
+        remote: false,
     };
     Drive { links: disk.path.iter().cloned().collect(), disk, ..Drive::default() }
 }

@@ -104,6 +104,7 @@ fn drive(name: &str, text: &str) -> Drive {
         model: text(),
         size: Size(1 << 30),
         rotational: Some(true),
+        remote: false,
     };
     Drive { disk, ..Drive::default() }
 }

@@ -17,6 +17,7 @@ pub(crate) const SYSTEM_GUID: Command = (6, 0x37);
 pub(crate) const SET_PRIVILEGE: Command = (6, 0x3b);
 pub(crate) const CLOSE_SESSION: Command = (6, 0x3c);
 pub(crate) const ACTIVATE_PAYLOAD: Command = (6, 0x48);
+const COLD_RESET: Command = (6, 0x02);
 const DEACTIVATE_PAYLOAD: Command = (6, 0x49);
 const AUTH_CAPABILITIES: Command = (6, 0x38);
 const CIPHER_SUITES: Command = (6, 0x54);
@@ -208,6 +209,7 @@ impl Bmc {
             (CHASSIS_CONTROL | SET_BOOT_OPTIONS, _) if self.slots[slot].privilege < 3 => {
                 return vec![0xd4];
             }
+            (COLD_RESET, _) => return vec![if self.slots[slot].privilege < 4 { 0xd4 } else { 0 }],
             // Off, cycle and soft off while off; on while on.
             (CHASSIS_CONTROL, &[control]) if (control == 1) == self.on => return vec![0xd5],
             (CHASSIS_CONTROL, &[control @ (0 | 1)]) if !self.habits.ignores_power => {

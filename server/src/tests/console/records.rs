@@ -130,6 +130,8 @@ async fn a_rescue_is_recorded_until_someone_works_in_it(server: TestServer) {
     until_recording(&server, &mut serial).await;
 
     let mut viewer = Socket::connected(&server).await;
+    viewer.type_in(b"\x1b[24;80R").await;
+    serial.typed(8).await;
     serial.print("booted").await;
     viewer.shows("booted").await;
     viewer.type_in(b"cat key\r").await;

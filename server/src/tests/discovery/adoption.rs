@@ -1,7 +1,10 @@
 //! From a discovered machine to a host.
 
 use super::*;
-use crate::tests::{on_both_databases, support::assert_says};
+use crate::tests::{
+    on_both_databases,
+    support::{PASSWORD, Sim, assert_says},
+};
 
 on_both_databases! {
     an_adopted_machine_is_installed_in_the_boot_that_it_is_in,
@@ -9,6 +12,10 @@ on_both_databases! {
     a_file_that_declares_the_mac_adopts_the_machine_and_installs_nothing,
     another_image_or_a_silent_live_system_needs_another_boot,
     a_machine_that_was_installed_before_needs_erase,
+    a_machine_with_a_hosts_disk_is_not_erased,
+    a_confirmation_does_not_carry_over_to_another_disk,
+    a_mac_that_a_stranger_only_claims_gives_it_nothing,
+    a_declared_bmc_has_to_boot_the_machine_itself,
 }
 
 async fn adopt(server: &TestServer, numbers: &[u8], keys: Value) -> Reply {
@@ -127,4 +134,54 @@ async fn a_machine_that_was_installed_before_needs_erase(server: TestServer) {
     assert_eq!(server.host(&name(1)).await["state"], "discovered");
     adopt(&server, &[1], json!({"erase": true})).await.ok();
     assert_eq!(node.order(&server).await["erase"], true);
+}
+
+async fn a_machine_with_a_hosts_disk_is_not_erased(server: TestServer) {
+    turn_on(&server, json!(true)).await.ok();
+    Node::built(&server, 50, json!({})).await;
+    discovered(&server, 1).await;
+    adopt(&server, &[1], json!({"erase": true})).await.refused(409, &["host replace n50"]);
+    server.post(&format!("/v1/hosts/{}/cancel", name(1)), json!({})).await.ok();
+    let plan = adopt(&server, &[1], json!({"dry_run": true})).await.ok();
+    let warnings = ["n50 was installed on", "may be in service", "no address in dock"];
+    assert_says(&plan["hosts"][0]["warnings"], &warnings);
+}
+
+async fn a_confirmation_does_not_carry_over_to_another_disk(server: TestServer) {
+    turn_on(&server, json!(true)).await.ok();
+    discovered(&server, 2).await;
+    let confirmed = async || {
+        let plan = adopt(&server, &[2], json!({"dry_run": true, "erase": true})).await.ok();
+        json!({"erase": true, "target": plan["target"]})
+    };
+    let before = confirmed().await;
+    let rack =
+        json!({"image": "local", "subnets": ["mgmt", "private", "public"], "disk": {"model": "X"}});
+    server.put("/v1/groups/rack", rack).await.ok();
+    adopt(&server, &[2], before).await.refused(412, &["since you confirmed"]);
+    adopt(&server, &[2], confirmed().await).await.ok();
+}
+
+async fn a_mac_that_a_stranger_only_claims_gives_it_nothing(server: TestServer) {
+    turn_on(&server, json!(true)).await.ok();
+    let (claimant, edited) = (discovered(&server, 1).await, discovered(&server, 2).await);
+    server.put_host(1_001, json!({})).await.ok();
+    assert_eq!(server.provision("n1001", false).await["build"]["step"], "boot");
+    assert_eq!(claimant.check_in(&server, "bootstrap").await.status, 401);
+
+    server.put_host(2, json!({})).await.ok();
+    server.put_host(2, json!({"macs": [mac(77)]})).await.ok();
+    assert_eq!(server.provision("n2", false).await["build"]["step"], "boot");
+    assert!(!edited.check_in(&server, "bootstrap").await.text.contains("install"));
+}
+
+async fn a_declared_bmc_has_to_boot_the_machine_itself(server: TestServer) {
+    turn_on(&server, json!(true)).await.ok();
+    discovered(&server, 2).await;
+    let sim = Sim::start(lariat_ipmi::Power::On).await;
+    let url = format!("ipmi://{}", sim.address);
+    let bmc = json!({"url": url, "username": "admin", "password": PASSWORD});
+    server.put_host(2, json!({"bmc": bmc})).await.ok();
+    server.provision("n2", false).await;
+    assert_eq!(sim.actions(), ["power 0", "boot pxe", "power 1"]);
 }

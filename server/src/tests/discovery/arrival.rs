@@ -13,6 +13,8 @@ on_both_databases! {
     a_hosts_undeclared_nic_and_a_deleted_host_are_sent_to_their_disks,
     a_machine_that_was_cancelled_or_never_comes_up_is_left_to_its_disk_until_deleted,
     the_oldest_silent_machine_makes_room_and_no_other,
+    a_live_system_that_always_hangs_is_given_up_or_can_be_cancelled,
+    a_first_boot_template_that_needs_params_does_not_stop_a_discovery,
     discovery_that_could_not_work_is_refused_with_the_reason,
 }
 
@@ -190,4 +192,31 @@ async fn discovery_that_could_not_work_is_refused_with_the_reason(server: TestSe
     turn_on(&server, json!(true)).await.ok();
     let second = json!({"family": "fedora-coreos", "stream": "stable"});
     server.put("/v1/images/second", second).await.refused(409, &["local, second", "{image: NAME}"]);
+}
+
+async fn a_live_system_that_always_hangs_is_given_up_or_can_be_cancelled(server: TestServer) {
+    turn_on(&server, json!(true)).await.ok();
+    let boots_and_hangs = async |number| {
+        lease(&server, number).await;
+        let is_live = boots_live(&server, number, number).await;
+        server.skip_minutes(31);
+        crate::provision::steps::pending_builds(server.app()).await.unwrap();
+        is_live
+    };
+    for is_live in [true, true, true, false, false] {
+        assert_eq!(boots_and_hangs(1).await, is_live);
+    }
+    assert!(boots_and_hangs(2).await);
+    server.post(&format!("/v1/hosts/{}/cancel", name(2)), json!({})).await.ok();
+    assert!(!boots_and_hangs(2).await);
+}
+
+async fn a_first_boot_template_that_needs_params_does_not_stop_a_discovery(server: TestServer) {
+    turn_on(&server, json!(true)).await.ok();
+    let templates = server.dir().join("templates");
+    std::fs::create_dir_all(&templates).unwrap();
+    std::fs::write(templates.join("first-boot.yaml"), "{{ host.params.rack }}").unwrap();
+    discovered(&server, 1).await;
+    server.put_host(9, json!({})).await.ok();
+    assert_says(server.post("/v1/hosts/n9/provision", json!({})).await.text, &["first-boot.yaml"]);
 }

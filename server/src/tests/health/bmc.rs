@@ -16,6 +16,7 @@ on_both_databases! {
     the_light_and_a_reset_are_events_of_their_operator,
     a_bmc_that_is_another_machines_is_not_changed,
     bad_requests_are_refused_before_the_bmc_is_asked,
+    a_bmc_that_two_hosts_share_is_not_spoken_to_over_ipmi,
 }
 
 const CHANGES: &[&str] = &["event_log", "identify", "bmc_reset"];
@@ -118,4 +119,15 @@ async fn bad_requests_are_refused_before_the_bmc_is_asked(server: TestServer) {
     }
     let anonymous = server.anonymous(Method::POST, "/v1/hosts/n1/reset-bmc");
     assert_eq!(Reply::to(anonymous).await.status, 401);
+}
+
+async fn a_bmc_that_two_hosts_share_is_not_spoken_to_over_ipmi(server: TestServer) {
+    for system in [1, 2] {
+        let url = format!("redfish://127.0.0.1:9/redfish/v1/Systems/{system}");
+        let bmc = json!({"url": url, "username": "admin", "password": PASSWORD});
+        server.put_host(system, json!({"bmc": bmc})).await.ok();
+    }
+    for (route, body) in [("identify", json!({"light": "on"})), ("bmc/rotate", json!({}))] {
+        server.post(&format!("/v1/hosts/n1/{route}"), body).await.refused(409, &["with n2"]);
+    }
 }

@@ -18,6 +18,7 @@ on_both_databases! {
     each_host_has_its_result_and_one_failure_fails_the_request,
     a_list_with_an_unknown_name_does_nothing,
     machines_start_one_a_gap_and_keep_running_while_they_wait,
+    a_cycle_that_waits_gives_way_to_a_build_that_begins_meanwhile,
     builds_wait_their_turn_with_their_power_on_and_no_deadline_running,
 }
 
@@ -180,4 +181,22 @@ async fn the_command_to_switch_on_keeps_the_gap_whenever_its_turn_began() {
         end_gap(&server).await;
     };
     assert_eq!(tokio::join!(switch(&server, "on"), watching).0.ok()["power"], "on");
+}
+
+async fn a_cycle_that_waits_gives_way_to_a_build_that_begins_meanwhile(mut server: TestServer) {
+    let sims = rack(&server, &[Power::On; 3]).await;
+    stagger(&mut server).await;
+    server.post("/v1/hosts/n2/power", json!({"action": "cycle"})).await.ok();
+    let provisioning = async {
+        have_waited(&server, 1).await;
+        server.post("/v1/hosts/n1/provision", json!({})).await.ok();
+        eventually("the build's turn", async || {
+            end_gap(&server).await;
+            (server.host("n1").await["build"]["step"] == "boot").then_some(())
+        })
+        .await;
+        end_gap(&server).await;
+    };
+    tokio::join!(switch(&server, "cycle"), provisioning).0.refused(409, &["began a build"]);
+    assert_eq!(sims[0].actions(), ["power 0", "boot pxe", "power 1"]);
 }

@@ -11,6 +11,7 @@ on_both_databases! {
     a_wipe_of_the_systems_disk_revokes_it_at_leave_and_ends_ready_but_needing_erase,
     a_wipe_of_data_disks_leaves_the_host_built_even_after_a_failed_try,
     a_system_on_an_unknown_disk_is_taken_to_be_wiped,
+    a_wipe_that_loses_its_power_is_flagged_and_ends_when_the_spared_system_is_back,
     leave_is_for_exactly_the_confirmed_list,
     a_request_names_each_disk_and_spares_a_protected_host,
     leave_is_refused_to_another_machine_and_once_protected_or_cancelled,
@@ -181,6 +182,22 @@ async fn a_wipe_goes_on_after_a_reboot_and_a_server_restart_and_stops_when_cance
 
     ask(&server, "cancel", json!({})).await.ok();
     assert_eq!(second.order(&server).await["type"], "wait");
-    report(&server, &second, &[true]).await.refused(409, &["cancelled"]);
+    report(&server, &second, &[true]).await.ok();
+    assert_eq!(count(&server, "disk_wiped").await, 1);
     assert_eq!(server.host("n1").await["state"], "failed");
+}
+
+async fn a_wipe_that_loses_its_power_is_flagged_and_ends_when_the_spared_system_is_back(
+    server: TestServer,
+) {
+    let installed = in_production(&server, json!({})).await;
+    let node = wiping(&server, &["A"]).await;
+    leave(&server, &node, &["A"], &["DISK1"]).await.ok();
+    server.skip_minutes(30);
+    assert_says(&server.host("n1").await["warning"], &["live system has been silent"]);
+
+    installed.check_in(&server, "production").await.ok();
+    let host = server.host("n1").await;
+    assert_eq!([&host["state"], &host["build"]["outcome"]], ["built", "failed"]);
+    assert!(!node.boots_the_installer(&server).await);
 }
