@@ -82,7 +82,8 @@ fn the_light_and_the_reset_land_on_the_timeline() {
     assert_eq!(site.json("host identify node02 30")["seconds"], 30);
     let refused = site.command("host identify node02 256").output().unwrap();
     assert!(String::from_utf8_lossy(&refused.stderr).contains("from 1 to 255"));
-    assert!(site.ok("host reset-bmc node02").starts_with("the BMC of node02"));
+    // It has the privilege, and ipmi_sim has no such command.
+    site.refuses("host reset-bmc node02", &["Cold Reset with code 0xc1"]);
     let timeline = site.ok("host events node02");
     assert!(timeline.contains("light on for 30 s") && timeline.contains("BMC to restart"));
     assert_eq!(site.ok("host missing-parts node02"), "no part of node02 is missing\n");

@@ -121,7 +121,7 @@ async fn the_light_is_set_as_ipmitool_sets_it() {
     assert!(actions[0] != actions[2] && actions[2] != actions[4], "{actions:?}");
 }
 
-/// ipmi_sim lets an Operator do it.
+/// ipmi_sim has no Cold Reset.
 #[tokio::test]
 async fn a_reset_that_is_for_administrators_gets_a_second_login() {
     let fake = Fake::start(Habits::default()).await;

@@ -22,7 +22,7 @@ async fn ordered(server: &TestServer, setup: Value) -> (Node, Sim) {
     server.put_host(1, keys(&sim, setup)).await.ok();
     server.provision("n1", false).await;
     let node = Node::enrolled(server, 1).await;
-    assert_eq!(node.order(server).await, "set_up_bmc");
+    assert_eq!(node.order(server).await["type"], "set_up_bmc");
     eventually("the order to be noted", async || {
         (account(server).await["setup"] == "running").then_some(())
     })
@@ -51,7 +51,7 @@ async fn set_up(server: &TestServer, setup: Value) -> (Sim, String) {
     make_user(&sim, &password).await;
     assert_eq!(node.post(server, routes::PROVE, Value::Null).await.ok()["result"], "proven");
     node.post(server, routes::END, json!({"result": "kept"})).await.ok();
-    assert_eq!(node.order(server).await, "install");
+    assert_eq!(node.order(server).await["type"], "install");
     node.ask_leave(server).await.ok();
     node.report_installed(server).await.ok();
     (sim, password)

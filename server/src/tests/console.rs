@@ -68,7 +68,9 @@ async fn viewers_share_one_session_beside_the_power_and_give_it_back(server: Tes
     assert_eq!(serial.typed(2).await, b"co");
     second.type_in(b"re").await;
     second.say(r#"{"action": "break"}"#).await;
-    assert_eq!(serial.typed(4).await, b"re\xff\xf3");
+    // ipmi_sim holds a break back until the next key.
+    second.type_in(b"h").await;
+    assert_eq!(serial.typed(5).await, b"re\xff\xf3h");
 
     let events = server.get("/v1/hosts/n1/events").await.ok();
     let opened =

@@ -10,6 +10,7 @@ use tokio::process::Command;
 
 use super::firmware::Firmware;
 use super::{NEW_PASSWORD, bmc, inside, wanted};
+use crate::support::fake::{Fake, Habits, SET_PRIVILEGE};
 use crate::support::{HASTY, PASSWORD, PATIENT, login, open};
 
 /// What it prints as `admin`, with single spaces.
@@ -29,8 +30,8 @@ fn new_login(address: SocketAddr) -> Login {
 
 #[tokio::test]
 async fn ipmitool_sees_the_new_settings_and_then_the_old_ones() {
-    let (sim, terminal) = inside::start().await;
-    let mut bmc = bmc(terminal);
+    let (sim, inside) = inside::start().await;
+    let mut bmc = bmc(inside);
     let users_before = ipmitool(sim.address, "3", "user list 1").await;
     assert_eq!(bmc.usernames(1).unwrap(), ["admin", "operator"]);
 
@@ -65,8 +66,8 @@ async fn ipmitool_sees_the_new_settings_and_then_the_old_ones() {
 
 #[tokio::test]
 async fn a_second_set_up_gives_the_same_user_another_password() {
-    let (sim, terminal) = inside::start().await;
-    let mut bmc = bmc(terminal);
+    let (sim, inside) = inside::start().await;
+    let mut bmc = bmc(inside);
     for wanted in [Wanted { password: "the-first-one".into(), ..wanted() }, wanted()] {
         let saved = bmc.save(&wanted).unwrap();
         bmc.apply(&saved, &wanted).unwrap();
@@ -87,7 +88,7 @@ async fn each_change_is_sent_in_the_bytes_that_ipmitool_sends() {
     bmc.restore(&saved).unwrap();
     let ours = firmware.state().requests.clone();
 
-    let (sim, _terminal) = inside::start().await;
+    let (sim, _inside) = inside::start().await;
     let (tap, theirs) = tap(sim.address).await;
     for arguments in [
         "lan set 1 vlan id 300",
@@ -147,7 +148,7 @@ async fn tap(bmc: SocketAddr) -> (SocketAddr, Arc<Mutex<Vec<Vec<u8>>>>) {
 
 #[tokio::test]
 async fn an_address_is_taken_only_if_a_bmc_answers_there() {
-    let (sim, _terminal) = inside::start().await;
+    let (sim, _inside) = inside::start().await;
     assert!(answers(sim.address, PATIENT).await.unwrap());
     let silent = UdpSocket::bind("127.0.0.1:0").await.unwrap();
     assert!(!answers(silent.local_addr().unwrap(), HASTY).await.unwrap());
@@ -155,9 +156,13 @@ async fn an_address_is_taken_only_if_a_bmc_answers_there() {
 
 #[tokio::test]
 async fn an_administrator_changes_its_own_password_and_an_operator_cannot() {
-    let (sim, _terminal) = inside::start().await;
+    let (sim, _inside) = inside::start().await;
     let operator = Login { username: "operator".into(), ..login(sim.address) };
-    let refused = Session::open(&operator, PATIENT).await.unwrap().into_own_user().await;
+    // ipmi_sim lets any user be an Administrator.
+    let strict = Fake::start(Habits::default()).await;
+    let session = open(strict.address, PATIENT).await;
+    strict.bmc().habits.refuses = vec![(SET_PRIVILEGE, 0x81); 2];
+    let refused = session.into_own_user().await;
     assert!(matches!(refused, Err(Error::Privilege { .. })), "{refused:?}");
 
     let user = open(sim.address, PATIENT).await.into_own_user().await.unwrap();

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use lariat_ipmi::Power;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -31,7 +32,8 @@ impl Serial {
     /// The next `count` keystrokes.
     pub(crate) async fn typed(&mut self, count: usize) -> Vec<u8> {
         let mut typed = vec![0; count];
-        self.0.read_exact(&mut typed).await.unwrap();
+        let reading = tokio::time::timeout(Duration::from_secs(60), self.0.read_exact(&mut typed));
+        assert!(matches!(reading.await, Ok(Ok(_))), "of {count} keystrokes, only {typed:?} came");
         typed
     }
 }

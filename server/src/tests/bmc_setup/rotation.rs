@@ -25,7 +25,7 @@ use crate::{
 on_both_databases! {
     applying_the_old_password_again_does_not_undo_a_rotation,
     a_password_that_the_operator_changes_and_declares_goes_first,
-    an_operators_account_and_an_unfit_password_change_nothing,
+    an_unfit_password_changes_nothing,
     lariats_own_password_is_rotated_at_its_age_and_a_failure_rests_for_a_day,
 }
 
@@ -72,15 +72,14 @@ async fn a_password_that_the_operator_changes_and_declares_goes_first(server: Te
     assert_eq!(account(&server).await["origin"], "declared");
 }
 
-async fn an_operators_account_and_an_unfit_password_change_nothing(server: TestServer) {
+async fn an_unfit_password_changes_nothing(server: TestServer) {
     let sim = Sim::start(Power::On).await;
-    server.put_host(1, keys(sim.address, "operator", PASSWORD)).await.ok();
-    rotate(&server, "n1", json!({})).await.refused(502, &["Administrator"]);
+    server.put_host(1, keys(sim.address, "admin", PASSWORD)).await.ok();
     for unfit in [json!("short"), json!("seventeen-letters"), json!({"env": "HOME"})] {
         rotate(&server, "n1", json!({"password": unfit})).await.refused(422, &["8 to 16"]);
     }
     assert!(account(&server).await.is_null());
-    assert!(opens(&sim, "operator", PASSWORD).await);
+    assert!(opens(&sim, "admin", PASSWORD).await);
 }
 
 async fn lariats_own_password_is_rotated_at_its_age_and_a_failure_rests_for_a_day(

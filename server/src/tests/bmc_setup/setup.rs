@@ -57,7 +57,7 @@ async fn the_agent_is_given_the_subnets_netmask_gateway_and_vlan(server: TestSer
 async fn a_login_that_is_refused_ends_the_set_up_and_the_build_goes_on(server: TestServer) {
     let (node, sim) = ordered(&server, json!(true)).await;
     node.post(&server, routes::BEGIN, found()).await.ok();
-    make_user(&sim, "Not-what-was-sent").await;
+    make_user(&sim, "Not-as-sent").await;
     assert_eq!(node.post(&server, routes::PROVE, Value::Null).await.ok()["result"], "not_yet");
     node.post(&server, routes::PROVE, Value::Null).await.refused(409, &["login was refused"]);
     node.post(&server, routes::END, put_back()).await.ok();
@@ -65,7 +65,7 @@ async fn a_login_that_is_refused_ends_the_set_up_and_the_build_goes_on(server: T
     assert_says(&server.host("n1").await["warning"], &["not set up", "lariat host bmc setup n1"]);
     assert_eq!(account(&server).await["username"], "admin");
     power(&server, "n1").await.ok();
-    assert_eq!(node.order(&server).await, "install");
+    assert_eq!(node.order(&server).await["type"], "install");
 }
 
 fn put_back() -> Value {
@@ -130,5 +130,5 @@ async fn an_agent_that_goes_silent_leaves_a_warning_and_the_old_login(server: Te
 async fn an_agent_too_old_for_the_order_still_installs(server: TestServer) {
     let (node, _sim) = ordered(&server, json!(true)).await;
     server.skip_minutes(1);
-    assert_eq!(node.order(&server).await, "install");
+    assert_eq!(node.order(&server).await["type"], "install");
 }

@@ -1,5 +1,7 @@
 //! A WebSocket client (RFC 6455) that shares no code with the server's.
 
+use std::time::{Duration, Instant};
+
 use reqwest::{Method, RequestBuilder, Upgraded};
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -13,6 +15,7 @@ pub(super) struct Socket {
     stream: Upgraded,
     printed: String,
     status: Value,
+    opened: Instant,
 }
 
 pub(super) fn upgrading(request: RequestBuilder) -> RequestBuilder {
@@ -33,6 +36,7 @@ impl Socket {
             stream: response.upgrade().await.unwrap(),
             printed: String::new(),
             status: Value::Null,
+            opened: Instant::now(),
         }
     }
 
@@ -83,6 +87,12 @@ impl Socket {
     }
 
     async fn read(&mut self) -> std::io::Result<()> {
+        // The server's pings bring each wait by here.
+        assert!(
+            self.opened.elapsed() < Duration::from_secs(120),
+            "waited in vain: {}",
+            self.status
+        );
         let kind = self.stream.read_u8().await? & 0x0f;
         let length = match self.stream.read_u8().await? {
             126 => self.stream.read_u16().await?,

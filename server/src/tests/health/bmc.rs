@@ -77,7 +77,8 @@ async fn the_light_and_a_reset_are_events_of_their_operator(server: TestServer) 
     let request = json!({"light": "on", "seconds": 30});
     assert_eq!(post(&server, "identify", request.clone()).await.ok(), request);
     assert_says(sim.actions().concat(), &["identify 30"]);
-    post(&server, "reset-bmc", json!({})).await.ok();
+    // It has the privilege, and ipmi_sim has no such command.
+    post(&server, "reset-bmc", json!({})).await.refused(502, &["code 0xc1"]);
     let told = events(&server, CHANGES).await;
     let messages: Vec<_> = told.iter().map(|event| &event["message"]).collect();
     assert_eq!(messages, ["Switched the identify light on for 30 s", "Asked the BMC to restart"]);
