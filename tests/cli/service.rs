@@ -43,7 +43,7 @@ fn wipe_names_each_disk_before_it_asks_and_sends_exactly_those() {
         "host wipe node01",
         &["ZEROES every byte", "S1  480 GB  PM883", "0x5000c500a1", "/dev/sdc (1", "NOT wiped"],
     );
-    site.refuses("host wipe node01", &["(LUN7, 1 MB) is on a SAN, and is NOT wiped"]);
+    site.refuses("host wipe node01", &["(LUN7, 1.0 MB) is on a SAN, and is NOT wiped"]);
     site.refuses("host wipe node01 --disk LUN7", &["other machines may use it"]);
     site.refuses("host wipe node01 --disk S9 --quick", &["S9  not in the host's", "signatures"]);
     site.refuses("host wipe node01 --disk /dev/sda --yes", &["serial number or WWN"]);

@@ -213,7 +213,7 @@ async fn a_live_system_that_always_hangs_is_given_up_or_can_be_cancelled(server:
 
 async fn a_first_boot_template_that_needs_params_does_not_stop_a_discovery(server: TestServer) {
     turn_on(&server, json!(true)).await.ok();
-    let templates = server.dir().join("templates");
+    let templates = server.dir().join("boot-templates");
     std::fs::create_dir_all(&templates).unwrap();
     std::fs::write(templates.join("first-boot.yaml"), "{{ host.params.rack }}").unwrap();
     discovered(&server, 1).await;

@@ -62,7 +62,7 @@ async fn a_missing_part_is_trouble_until_it_is_back(mut server: TestServer) {
 
     server.delete("/v1/hosts/n1").await.ok();
     let mut tx = server.app().store.read().await.unwrap();
-    assert_eq!(tx.raw_number("SELECT count(*) FROM parts").await, 0);
+    assert_eq!(tx.raw_number("SELECT count(*) AS n FROM parts").await, 0);
 }
 
 async fn only_what_the_operator_has_seen_is_acknowledged(server: TestServer) {

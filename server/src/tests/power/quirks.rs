@@ -213,7 +213,7 @@ async fn links_and_redirects_are_followed_within_the_bmc_and_nowhere_else() {
 async fn a_reply_that_is_huge_or_not_json_is_an_error() {
     let (server, fake) = start("On").await;
     for (body, phrase) in [
-        (" ".repeat(2_000_000), "more than 1 MB"),
+        (" ".repeat(2_000_000), "more than 1.0 MB"),
         ("<html>".into(), "no JSON object"),
         ("[".repeat(100_000), "no JSON object"),
     ] {

@@ -64,7 +64,7 @@ async fn a_rescue_needs_keys_a_live_system_and_an_idle_host(server: TestServer) 
     ask(&server, "rescue", json!({})).await.refused(409, &["no `ssh_keys`"]);
 
     let file = server.upload("an installer").await;
-    let custom = json!({"family": "custom", "kernel": file, "initramfs": file});
+    let custom = json!({"family": "custom", "kernel": file, "initramfs": file, "installer_args": ["done={{ unattended.built_url }}"]});
     server.put("/v1/images/other", custom).await.ok();
     server.put_host(1, json!({"ssh_keys": [KEY], "image": "other"})).await.ok();
     ask(&server, "rescue", json!({})).await.refused(409, &["give --image"]);
