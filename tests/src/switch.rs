@@ -1,6 +1,7 @@
 //! lldpd, in the part of the switch that the machines are plugged into.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
 use anyhow::Result;
 
@@ -18,6 +19,8 @@ impl Switch {
     pub fn start(network: &Network) -> Result<Self> {
         let namespace = network.namespace();
         let folder = namespace.subfolder("lldpd")?;
+        // It reads its settings as a user of its own.
+        fs::set_permissions(namespace.folder(), Permissions::from_mode(0o711))?;
         let config = folder.join("lldpd.conf");
         fs::write(&config, include_str!("../machine/lldpd.conf"))?;
         // A bridge does not forward LLDP, so it is sent on the ports themselves.

@@ -62,7 +62,7 @@ fn guest_that_panics_leaves_the_panic_on_its_builds_record() {
         let text = record["text"].as_str().context("the record has no text")?;
         let panic = record["panic"].as_str().context("the record has no panic")?;
         assert!(panic.starts_with("Kernel panic - not syncing: VFS"), "{panic}");
-        for part in ["iPXE", "Linux version", panic] {
+        for part in ["iPXE", "Lariat: starting the installer", panic] {
             assert!(text.contains(part), "`{part}` is missing from:\n{text}");
         }
         Ok(())

@@ -176,6 +176,10 @@ impl<I: Interface> Bmc<I> {
     }
 
     pub(super) fn set_lan(&mut self, channel: u8, lan: Lan) -> Result<(), Error> {
+        // OpenBMC would keep the static address beside the leased one, and not show it.
+        if lan.source == Source::DHCP && self.source(channel)? == Source::STATIC {
+            optional(self.call(SET, &[channel, ADDRESS, 0, 0, 0, 0]))?;
+        }
         // A new tag can make a new interface, which has no address. And no address is taken while
         // DHCP is on.
         let mut settings = vec![Setting::Vlan(lan.vlan)];

@@ -31,7 +31,7 @@ impl Session {
     /// word only says where to look first.
     async fn own_slot(&mut self) -> Result<u8, Error> {
         let claimed = unless_refused(self.call(GetSessionUser).await)?;
-        for slot in claimed.into_iter().chain(2..=0x3f) {
+        for slot in claimed.into_iter().chain(1..=0x3f) {
             if unless_refused(self.call(GetUserName(slot)).await)?.as_ref()
                 == Some(&self.login.username)
             {

@@ -66,9 +66,9 @@ impl<I: Interface> Bmc<I> {
     fn slots(&mut self, channel: u8) -> Result<Vec<(u8, String)>, Error> {
         let [count, _, fixed] = self.read(GET_ACCESS, &[channel, 1])?.map(|byte: u8| byte & 0x3f);
         let mut slots = Vec::new();
-        // Slot 1 is the anonymous user's.
-        for slot in 2..=count {
-            let name = self.name(slot)?.filter(|name| slot > fixed || !name.is_empty());
+        for slot in 1..=count {
+            // Slot 1 is the anonymous user's, though OpenBMC has `root` there.
+            let name = self.name(slot)?.filter(|name| slot > fixed.max(1) || !name.is_empty());
             slots.extend(name.map(|name| (slot, name)));
         }
         Ok(slots)

@@ -27,17 +27,33 @@ fn declared_password<'a>(declared: &'a Declared, username: &str) -> Option<&'a S
     declared.bmc_password.as_ref().filter(|_| declared_username(declared) == Some(username))
 }
 
+impl User {
+    fn set_aside(&mut self) {
+        self.spare = self.proven.take().or(self.spare.take());
+    }
+}
+
 impl BmcAccount {
     /// The user that Lariat logs in as.
     pub(crate) fn username<'a>(&'a self, declared: &'a Declared) -> Option<&'a str> {
         self.made.as_ref().map(|made| made.username.as_str()).or(declared_username(declared))
     }
 
-    /// That user's possible passwords, sealed, the likeliest first.
-    pub(crate) fn passwords(&self, declared: &Declared, vault: &Vault) -> Vec<String> {
-        let Some(username) = self.username(declared) else { return Vec::new() };
+    /// A set-up proves its user only over IPMI, and some BMCs give it no rights in Redfish.
+    pub(crate) fn redfish_username<'a>(&'a self, declared: &'a Declared) -> Option<&'a str> {
+        let whole = declared_username(declared).filter(|_| declared.bmc_password.is_some());
+        whole.or(self.username(declared))
+    }
+
+    /// A user's possible passwords, sealed, the likeliest first.
+    pub(crate) fn passwords(
+        &self,
+        declared: &Declared,
+        username: &str,
+        vault: &Vault,
+    ) -> Vec<String> {
         let (given, user) = (declared_password(declared, username), self.users.get(username));
-        let Some(User { proven, replaces, pending, .. }) = user else {
+        let Some(User { proven, replaces, pending, spare, .. }) = user else {
             return given.cloned().into_iter().collect();
         };
         // One that was changed by mistake and changed back is sealed anew, and is as stale as ever.
@@ -47,7 +63,7 @@ impl BmcAccount {
             both.is_some_and(|(given, stale)| given.expose_secret() == stale.expose_secret())
         };
         let given = given.filter(|given| proven.is_none() || !is_stale(given));
-        let own = proven.iter().chain(pending).map(|password| &password.sealed);
+        let own = proven.iter().chain(pending).chain(spare).map(|password| &password.sealed);
         given.into_iter().chain(own).cloned().collect()
     }
 
@@ -70,11 +86,16 @@ impl BmcAccount {
         let Some(user) = self.users.get_mut(username) else { return false };
         let place = user.pending.iter().position(|password| password.sealed == sealed);
         if let Some(place) = place {
-            user.proven = user.pending.drain(place..).next();
+            (user.proven, user.spare) = (user.pending.drain(place..).next(), None);
             self.rotation_error = None;
         } else if given.is_some_and(|given| given == sealed) {
             let is_made = self.made.as_ref().is_some_and(|made| made.username == username);
-            user.proven = is_made.then(|| Password { sealed: sealed.into(), made_at: now });
+            if user.proven.as_ref().is_none_or(|proven| proven.sealed != sealed) {
+                user.set_aside();
+                user.proven = is_made.then(|| Password { sealed: sealed.into(), made_at: now });
+            }
+        } else if let Some(spare) = user.spare.take_if(|spare| spare.sealed == sealed) {
+            user.proven = Some(spare);
         } else if user.proven.as_ref().is_none_or(|proven| proven.sealed != sealed) {
             // Somebody else has learnt more since this login began.
             return false;
@@ -88,15 +109,20 @@ impl BmcAccount {
     pub(super) fn step_back(&mut self, declared: &Declared) -> Option<String> {
         let username = self.username(declared)?.to_owned();
         let was_made = self.made.take().is_some();
-        // It may be the only one that works, so it is tried until the declared one is seen to.
-        let user = self
-            .users
-            .get_mut(&username)
-            .filter(|_| declared_username(declared) == Some(&username));
-        let own = user.and_then(|user| user.proven.take());
-        let was_own = own.map(|own| self.expect(&username, own)).is_some();
+        let user = self.users.get_mut(&username);
+        let was_own = user.as_ref().is_some_and(|user| user.proven.is_some());
+        user.into_iter().for_each(User::set_aside);
         self.rotation_error = None;
         (was_made || was_own).then_some(username)
+    }
+
+    /// For a board whose BMC is said to be a new one. That may be a mistake.
+    pub(crate) fn for_a_new_bmc(mut self) -> Self {
+        for user in self.users.values_mut() {
+            user.set_aside();
+            user.is_ours = false;
+        }
+        Self { users: self.users, ..Self::default() }
     }
 
     /// Whether an agent may be changing the BMC.

@@ -160,6 +160,11 @@ pub(crate) async fn begin(app: &App, caller: Caller, found: Found) -> Result<Opt
     {
         return Ok(None);
     }
+    // Even if the set-up goes no further: from now on, a BMC with another GUID is not switched.
+    if host.record.bmc_guid.is_none() && expected_identity(&host).admits(&found.identity).is_ok() {
+        let bmc_guid = found.guid.as_deref().map(|guid| text::line(guid, 36));
+        tx.set_record(host.id, &Record { bmc_guid, ..host.record.clone() }).await?;
+    }
     let mut account = account_of(&host);
     let mut attempt = new_attempt(app, &credential, settings.clone(), &keys);
     if let Some(failure) = objection {

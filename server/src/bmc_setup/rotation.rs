@@ -115,7 +115,7 @@ async fn change(
 /// Any earlier doubt is settled by this, before there can be another.
 async fn log_in(app: &App, host: &HostRow) -> Result<(OwnUser, Login)> {
     let (mut session, login) = login::working_login(app, host, Timing::default()).await?;
-    if let Err(error) = guid::check_session(host, &mut session).await {
+    if let Err(error) = guid::check_session(app, host, &mut session).await {
         session.close().await;
         return Err(error);
     }

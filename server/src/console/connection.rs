@@ -145,7 +145,7 @@ async fn connect(app: &App, line: &Line, host: &HostRow, login: &Fingerprint) ->
         false => left_by_a_crash.map_or(Evict::Nobody, Evict::Session),
     };
     let mut session = power::ipmi_session(app, host, Timing::default()).await?;
-    if let Err(error) = power::guid::check_session(host, &mut session).await {
+    if let Err(error) = power::guid::check_session(app, host, &mut session).await {
         session.close().await;
         return Err(error.into());
     }

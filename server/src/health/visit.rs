@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use lariat_ipmi::{Session, Timing};
 use lariat_model::{HostName, event::Event, health::HealthEvent};
+use tokio::sync::oneshot;
 
 use crate::{
     App, Error, Result,
@@ -24,8 +25,30 @@ pub(super) struct Visit {
     pub(super) session: Session,
 }
 
-/// Runs `work` in the BMC's turn. A caller who hangs up leaves the BMC to whoever is next.
-pub(super) async fn visit<T, Work: Future<Output = Result<T>>>(
+/// Runs `work`, which only reads, in the BMC's turn. A caller who hangs up leaves the BMC to
+/// whoever is next.
+pub(super) async fn visit<T, Work>(
+    app: &App,
+    operator: &Operator,
+    name: &HostName,
+    work: impl FnOnce(Visit) -> Work + Send + 'static,
+) -> Result<T>
+where
+    T: Send + 'static,
+    Work: Future<Output = Result<T>> + Send,
+{
+    let (_is_waiting, has_left) = oneshot::channel::<()>();
+    let reading = |bmc| async move {
+        tokio::select! {
+            biased;
+            _ = has_left => Err(Error::Conflict("nobody is waiting for the answer".into())),
+            read = work(bmc) => read,
+        }
+    };
+    change(app, operator, name, reading).await
+}
+
+async fn in_turn<T, Work: Future<Output = Result<T>>>(
     app: &App,
     operator: &Operator,
     name: &HostName,
@@ -66,7 +89,7 @@ where
     Work: Future<Output = Result<T>> + Send,
 {
     let (app, operator, name) = (app.clone(), operator.clone(), name.clone());
-    bmc::to_the_end(async move { visit(&app, &operator, &name, work).await }).await
+    bmc::to_the_end(async move { in_turn(&app, &operator, &name, work).await }).await
 }
 
 impl Visit {
@@ -77,7 +100,7 @@ impl Visit {
     }
 
     pub(super) async fn check_guid(&mut self) -> Result<()> {
-        power::guid::check_session(&self.host, &mut self.session).await
+        power::guid::check_session(&self.app, &self.host, &mut self.session).await
     }
 
     pub(super) async fn record(&mut self, event: HealthEvent) -> Result<()> {

@@ -1,11 +1,11 @@
 //! A login to a host's BMC, over whichever protocol its URL names.
 
-use std::time::Duration;
+use std::{net::SocketAddr, time::Duration};
 
 use lariat_ipmi::{BootOverride, Timing};
 use lariat_model::{
     api::{Power, PowerAction},
-    inventory::BmcUrl,
+    inventory::{BmcUrl, SystemId},
 };
 use secrecy::ExposeSecret;
 
@@ -48,12 +48,7 @@ impl Connection {
                 Err(error) => (error.is_of_the_login(), login::explain(host, error)),
             },
             BmcUrl::Redfish(address, system) => {
-                let lariat_ipmi::Login { username, password, .. } =
-                    login::settled(app, host).await?;
-                let fingerprint = host.declared.spec.bmc.as_ref().and_then(|bmc| bmc.fingerprint);
-                let login = redfish::Login { address, system, fingerprint, username, password };
-                let timing = Timing { power_change: REDFISH_POWER_CHANGE, ..Timing::default() };
-                match redfish::Session::open(&login, &app.power.authorities, timing).await {
+                match over_redfish(app, host, address, system).await? {
                     Ok(session) => return Ok(Self::Redfish(session.into())),
                     Err(error) => (error.is_of_the_login(), error.at(address)),
                 }
@@ -126,6 +121,32 @@ impl Connection {
         match self {
             Self::Ipmi(bmc) => Ok(bmc.system_guid().await?.map(hex::encode)),
             Self::Redfish(bmc) => Ok(bmc.uuid()),
+        }
+    }
+}
+
+/// Tries each password that the BMC may have, as long as it turns the login down.
+async fn over_redfish(
+    app: &App,
+    host: &HostRow,
+    address: SocketAddr,
+    system: Option<SystemId>,
+) -> Result<Result<redfish::Session, redfish::Error>> {
+    let host = &login::latest(app, host).await?;
+    let fingerprint = host.declared.spec.bmc.as_ref().and_then(|bmc| bmc.fingerprint);
+    let timing = Timing { power_change: REDFISH_POWER_CHANGE, ..Timing::default() };
+    let mut logins = login::logins(app, host, true)?.1;
+    loop {
+        let (sealed, lariat_ipmi::Login { username, password, .. }) = logins.remove(0);
+        let login = redfish::Login { address, system, fingerprint, username, password };
+        match redfish::Session::open(&login, &app.power.authorities, timing).await {
+            Ok(session) => {
+                // The database's trouble has been logged, and the next login learns the same.
+                _ = login::learn(app, host, &login.username, &sealed).await;
+                return Ok(Ok(session));
+            }
+            Err(error) if error.is_of_the_login() && !logins.is_empty() => {}
+            Err(error) => return Ok(Err(error)),
         }
     }
 }

@@ -4,14 +4,22 @@
 use lariat_ipmi::Session;
 use lariat_model::identity::uuids_differ;
 
+use super::connection::Connection;
 use crate::{
-    Error, Result,
+    App, Error, Result,
     store::{HostRow, Record},
 };
 
-pub(crate) async fn check_session(host: &HostRow, session: &mut Session) -> Result<()> {
+pub(crate) async fn check_session(app: &App, host: &HostRow, session: &mut Session) -> Result<()> {
     if host.record.bmc_guid.is_none() {
         return Ok(());
+    }
+    // What was recorded over Redfish can be compared only there.
+    if host.declared.bmc_url.is_some_and(|url| url.is_redfish()) {
+        let mut connection = Connection::open(app, host).await.map_err(|failure| failure.error)?;
+        let found = connection.guid().await;
+        connection.close().await;
+        check(host, found?.as_deref())?;
     }
     check(host, session.system_guid().await?.map(hex::encode).as_deref())
 }

@@ -13,23 +13,30 @@ use crate::{
 };
 
 /// How to log in to the host's BMC, or what the inventory lacks for that. While a change of
-/// password is in doubt, this is the old one; [`ipmi_session`] settles the doubt.
+/// password is in doubt, this is the old one; the next session settles the doubt.
 pub(crate) fn login(app: &App, host: &HostRow) -> Result<(BmcUrl, Login)> {
-    let (url, mut logins) = logins(app, host)?;
+    let is_redfish = host.declared.bmc_url.is_some_and(|url| url.is_redfish());
+    let (url, mut logins) = logins(app, host, is_redfish)?;
     Ok((url, logins.swap_remove(0).1))
 }
 
 /// At least one, the likeliest first, each with its password as it is stored.
-fn logins(app: &App, host: &HostRow) -> Result<(BmcUrl, Vec<(String, Login)>)> {
+pub(super) fn logins(
+    app: &App,
+    host: &HostRow,
+    for_redfish: bool,
+) -> Result<(BmcUrl, Vec<(String, Login)>)> {
     let (declared, account) = (&host.declared, host.bmc_account.clone().unwrap_or_default());
     let lacks = |what: &str| Error::Conflict(format!("{} has no {what}", declared.name));
     let url = declared
         .bmc_url
         .ok_or_else(|| lacks("BMC: add `bmc` to the host, or press its power button"))?;
-    let username = account.username(declared).ok_or_else(|| {
+    let username =
+        if for_redfish { account.redfish_username(declared) } else { account.username(declared) };
+    let username = username.ok_or_else(|| {
         lacks("`bmc.username`: add it to the host, or wait for `bmc_setup` to make a user")
     })?;
-    let logins: Vec<_> = (account.passwords(declared, &app.vault).into_iter())
+    let logins: Vec<_> = (account.passwords(declared, username, &app.vault).into_iter())
         .filter_map(|sealed| {
             login_with(app, host, url, username, &sealed).map(|login| (sealed, login))
         })
@@ -60,21 +67,8 @@ pub(crate) async fn ipmi_session(app: &App, host: &HostRow, timing: Timing) -> R
     Ok(working_login(app, host, timing).await?.0)
 }
 
-/// For Redfish. Passwords are changed over IPMI, so that is also where a doubt is settled.
-pub(super) async fn settled(app: &App, host: &HostRow) -> Result<Login> {
-    let host = latest(app, host).await?;
-    let (_, mut logins) = logins(app, &host)?;
-    if logins.len() > 1
-        && let Ok((session, login)) = working_login(app, &host, Timing::default()).await
-    {
-        session.close().await;
-        return Ok(login);
-    }
-    Ok(logins.swap_remove(0).1)
-}
-
 /// The password may have been changed while the caller waited for its turn.
-async fn latest(app: &App, host: &HostRow) -> Result<HostRow> {
+pub(super) async fn latest(app: &App, host: &HostRow) -> Result<HostRow> {
     let latest = app.store.read().await?.host(host.id).await?;
     let latest = latest.filter(|now| now.declared.bmc_url == host.declared.bmc_url);
     Ok(latest.unwrap_or_else(|| host.clone()))
@@ -95,7 +89,7 @@ pub(super) async fn try_logins(
     timing: Timing,
 ) -> Result<Result<(Session, Login), Ipmi>> {
     let host = &latest(app, host).await?;
-    let (url, logins) = logins(app, host)?;
+    let (url, logins) = logins(app, host, false)?;
     if url.is_redfish() {
         refuse_if_shared(app, host, url).await?;
     }

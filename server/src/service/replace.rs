@@ -43,8 +43,8 @@ pub async fn replace(
     tx.set_record(host.id, &Record { disk: host.record.disk, ..Record::default() }).await?;
     tx.forget_board(host.id).await?;
     let new_bmc = host.declared.bmc_url.is_some() && !request.keep_bmc;
-    if new_bmc {
-        tx.forget_bmc_account(host.id).await?;
+    if let Some(account) = host.bmc_account.filter(|_| new_bmc) {
+        tx.set_bmc_account(host.id, &account.for_a_new_bmc()).await?;
     }
     let old_macs = host.declared.spec.macs;
     let event = ServiceEvent::HardwareReplaced { old_macs, macs: request.macs, new_bmc };
@@ -103,7 +103,7 @@ fn advice(host: &HostRow, new: &Host, request: &ReplaceRequest) -> String {
         advice += " Its system may have no agent, so look at its network settings yourself.";
     }
     if let Some(url) = host.declared.bmc_url.filter(|_| !request.keep_bmc) {
-        advice += &match host.bmc_account {
+        advice += &match host.bmc_account.as_ref().filter(|account| account.is_proven()) {
             Some(_) => format!(
                 " The new BMC has no login yet, and gets one when the machine is next provisioned; \
                  until then, give it {url} and a login yourself."

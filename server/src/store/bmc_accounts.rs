@@ -40,6 +40,9 @@ pub(crate) struct User {
     pub(crate) replaces: Option<String>,
     /// Those that the BMC may have been given since, newest first.
     pub(crate) pending: Vec<Password>,
+    /// One of Lariat's that has given way to the declared one. Nobody else knows it, and what
+    /// seemed to show that it is stale may have been another BMC, so it is still tried last.
+    pub(crate) spare: Option<Password>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -82,10 +85,5 @@ impl Tx {
     pub(crate) async fn set_bmc_account(&mut self, id: HostId, account: &BmcAccount) -> Result<()> {
         let sql = "UPDATE hosts SET bmc_account = $2 WHERE id = $1";
         self.run(sql, args![id, json(account)]).await.map(drop)
-    }
-
-    /// For a BMC that has been replaced.
-    pub(crate) async fn forget_bmc_account(&mut self, id: HostId) -> Result<()> {
-        self.run("UPDATE hosts SET bmc_account = NULL WHERE id = $1", args![id]).await.map(drop)
     }
 }

@@ -10,7 +10,6 @@ use tokio::process::Command;
 
 use super::support::{Node, PASSWORD, Reply, Sim, TestServer, eventually, mac};
 
-const GUID: &str = "00112233445566778899aabbccddeeff";
 const ADDRESS: [u8; 4] = [127, 0, 10, 5];
 
 /// `n1`, whose live system has been told to set up a BMC that is at its address already.

@@ -1,8 +1,10 @@
 //! What `bmc_setup` cannot do.
 
+use std::collections::HashMap;
+
 use lariat_model::{
     bmc_setup::{BmcSetup, Keys},
-    inventory::{Kind, Purpose},
+    inventory::{BmcUrl, Kind, Purpose},
 };
 
 use super::{Catalog, Draft, Faults, Problems};
@@ -29,6 +31,10 @@ pub(super) fn alone(setup: &BmcSetup, faults: &mut Faults) {
 
 /// Needs the hosts' BMCs to be settled.
 pub(super) fn addresses(catalog: &Catalog, hosts: &[Draft<'_>], problems: &mut Problems) {
+    let mut hosts_at = HashMap::<_, usize>::new();
+    for url in hosts.iter().filter_map(|host| host.new.bmc_url.filter(BmcUrl::is_redfish)) {
+        *hosts_at.entry(url.ip()).or_default() += 1;
+    }
     for Draft { new, .. } in hosts {
         let Some(address) = new.bmc_url.map(|url| url.ip()) else { continue };
         if catalog.effective(&new.spec).bmc_setup.is_none() {
@@ -37,6 +43,7 @@ pub(super) fn addresses(catalog: &Catalog, hosts: &[Draft<'_>], problems: &mut P
         let mut subnets = catalog.subnets.values().filter(|subnet| subnet.purpose == Purpose::Ipmi);
         let fault = match subnets.find(|subnet| subnet.cidr.contains(&address)) {
             _ if address.is_ipv6() => "it gives only IPv4 addresses",
+            _ if hosts_at.get(&address) > Some(&1) => "other hosts share that BMC",
             None => "no subnet with `purpose: ipmi` holds it, to give the netmask",
             Some(subnet) if !subnet.usable().contains(address) => {
                 "it is not an address for a machine"

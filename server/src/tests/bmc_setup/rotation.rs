@@ -26,6 +26,7 @@ on_both_databases! {
     applying_the_old_password_again_does_not_undo_a_rotation,
     a_password_that_the_operator_changes_and_declares_goes_first,
     an_unfit_password_changes_nothing,
+    no_mistake_of_the_operators_loses_the_only_password_that_works,
     lariats_own_password_is_rotated_at_its_age_and_a_failure_rests_for_a_day,
 }
 
@@ -147,4 +148,23 @@ async fn a_rotation_that_is_cut_off_at_any_datagram_locks_nobody_out() {
         power(&server, name).await.ok();
     }
     assert!(taken_in_doubt.contains(&true) && taken_in_doubt.contains(&false));
+}
+
+async fn no_mistake_of_the_operators_loses_the_only_password_that_works(server: TestServer) {
+    let (ours, theirs) = (Sim::start(Power::On).await, Sim::start(Power::On).await);
+    let point_at = async |sim: &Sim| server.put_host(1, keys(sim.address, "admin", PASSWORD)).await;
+    point_at(&ours).await.ok();
+    rotate(&server, "n1", json!({})).await.ok();
+
+    point_at(&theirs).await.ok();
+    server.post("/v1/hosts/n1/bmc/forget", json!({})).await.ok();
+    server.skip_minutes(DAY);
+    power(&server, "n1").await.ok();
+    point_at(&ours).await.ok();
+    power(&server, "n1").await.ok();
+
+    // Only a NIC was swapped.
+    server.post("/v1/hosts/n1/replace", json!({"macs": ["02:00:00:00:07:07"]})).await.ok();
+    power(&server, "n1").await.ok();
+    assert_eq!(account(&server).await["origin"], "rotated");
 }

@@ -3,7 +3,7 @@
 use lariat_model::bmc_setup::routes;
 use serde_json::{Value, json};
 
-use super::{GUID, account, found, keys, make_user, opens, ordered, power, set_up};
+use super::{account, found, keys, make_user, opens, ordered, power, set_up};
 use crate::{
     bmc_setup::upkeep,
     tests::{
@@ -85,14 +85,16 @@ async fn an_address_at_which_another_bmc_answers_is_not_given(server: TestServer
     let (node, _rival) = ordered(&server, json!(true)).await;
     let mut found = found();
     found["addresses"] = json!(["0.0.0.0"]);
+    found["guid"] = "99999999445566778899aabbccddeeff".into();
     node.post(&server, routes::BEGIN, found).await.refused(409, &["another BMC already answers"]);
+    let off = server.post("/v1/hosts/n1/power", json!({"action": "off"})).await;
+    off.refused(502, &["another machine's"]);
 }
 
 async fn another_machine_is_given_no_password(server: TestServer) {
     let (node, _sim) = ordered(&server, json!(true)).await;
     let mut found = found();
     found["identity"]["macs"] = json!(["02:00:00:00:99:99"]);
-    found["guid"] = GUID.into();
     assert_eq!(node.post(&server, routes::BEGIN, found).await.status, 409);
     assert_eq!(account(&server).await["setup"], "failed");
 }
