@@ -135,6 +135,11 @@ impl Machine {
         if self.folder.join("efivars.fd").exists() {
             fs::remove_file(self.folder.join("efivars.fd"))?;
         }
+        let cable = self.folder.join("cable.pid");
+        let group = format!("-{}", fs::read_to_string(&cable)?.trim());
+        // It may have ended with the old BMC.
+        _ = self.namespace.command("bash").args(["-c", r#"kill -KILL -- "$0""#, &group]).run();
+        fs::remove_file(cable)?;
         self.start_bmc(board)?;
         Ok(macs_of(self.number, board, &self.spec))
     }
