@@ -37,9 +37,8 @@ scene("the console shows the machine, takes keys, and ends with the session", as
 
 scene("without xterm.js the console is plain, and works", async ({ t, server, page }) => {
   const serial = await machine(t, server);
-  await page.route("**/console", async (route) => {
-    const response = await route.fetch();
-    await route.fulfill({ response, body: (await response.text()).replace(/data-xterm="[^"]*"/, "") });
+  await page.addInitScript(() => {
+    document.onreadystatechange = () => document.querySelector("#screen")?.removeAttribute("data-xterm");
   });
   await page.goto("/hosts/node01/console");
   await shows(page, "#state", /^connected/);

@@ -11,7 +11,8 @@ import { join } from "node:path";
 import { eventually } from "./server.js";
 
 const SETUP = new URL("../../../ipmi/tests/bmc/support/", import.meta.url);
-const PASSWORD = "s3cret-of-the-bmc";
+// ipmi_sim changes only the first 16 bytes of a password, so a longer one cannot be rotated.
+const PASSWORD = "s3cret-of-bmc";
 
 async function freePort() {
   const socket = createSocket("udp4").bind(0, "127.0.0.1");
