@@ -46,7 +46,8 @@ const PASSWORD: &[u8] = b"password";
 /// Each reader of a login gets the datagram. Nothing unproven may get past RAKP 2.
 fn read_login(suite: CipherSuite, datagram: &[u8]) {
     let (privilege, random) = (PrivilegeLevel::Operator, [0; 16]);
-    let challenge = Challenge { suite, privilege, ids: IDS, username: b"", password: PASSWORD, random };
+    let challenge =
+        Challenge { suite, privilege, ids: IDS, username: b"", password: PASSWORD, random };
     if let Ok(Ok(slot)) = rakp::read_slot(datagram, &[IDS.ours]) {
         assert_eq!(slot.ids.ours, IDS.ours);
     }
@@ -105,7 +106,8 @@ fuzz_target!(|input: (bool, u16, Vec<(u8, &[u8])>)| {
                 assert!(ours.unseal(Payload::Ipmi, bytes).is_err(), "an unsigned packet got in");
             }
             1 => {
-                let kinds = [Payload::Ipmi, Payload::OpenSessionResponse, Payload::Rakp2, Payload::Rakp4];
+                let kinds =
+                    [Payload::Ipmi, Payload::OpenSessionResponse, Payload::Rakp2, Payload::Rakp4];
                 read_login(suite, &packet::write_clear(kinds[usize::from(flags >> 3 & 3)], bytes));
             }
             2 => _ = Codec::new(suite, IDS, KEY).unseal(Payload::Sol, &signed(suite, 1, bytes)),
@@ -129,7 +131,9 @@ fuzz_target!(|input: (bool, u16, Vec<(u8, &[u8])>)| {
         }
         match stream.due(now) {
             Ok(Some(packet)) => assert!((1..=15).contains(&packet[0]) && packet.len() <= 4 + 255),
-            Ok(None) => assert!(stream.unsent() == 0 || stream.next_due().is_some_and(|due| due > now)),
+            Ok(None) => {
+                assert!(stream.unsent() == 0 || stream.next_due().is_some_and(|due| due > now))
+            }
             Err(_) => return,
         }
     }

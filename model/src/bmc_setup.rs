@@ -242,23 +242,23 @@ impl BmcSetupEvent {
 impl fmt::Display for BmcSetupEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::BmcSetupRequested => f.write_str("asked for the BMC to be set up"),
-            Self::BmcSetupBegun { settings } => write!(f, "setting up the BMC: {settings}"),
-            Self::BmcSetupProven { settings } => write!(f, "logged in to the BMC as {settings}"),
+            Self::BmcSetupRequested => f.write_str("Asked for the BMC to be set up"),
+            Self::BmcSetupBegun { settings } => write!(f, "Setting up the BMC: {settings}"),
+            Self::BmcSetupProven { settings } => write!(f, "Logged in to the BMC as {settings}"),
             Self::BmcSetupFailed { cause, remedy } => {
-                write!(f, "the BMC was not set up: {cause}; {remedy}")
+                write!(f, "The BMC was not set up: {cause}; {remedy}")
             }
             Self::BmcRotationBegun { username } => {
-                write!(f, "sending the BMC a new password for {username}")
+                write!(f, "Sending the BMC a new password for {username}")
             }
             Self::BmcPasswordChanged { username } => {
-                write!(f, "logged in to the BMC with the new password for {username}")
+                write!(f, "Logged in to the BMC with the new password for {username}")
             }
             Self::BmcRotationFailed { error } => {
-                write!(f, "the BMC's password was not rotated: {error}")
+                write!(f, "The BMC's password was not rotated: {error}")
             }
             Self::BmcLoginForgotten { username } => {
-                write!(f, "went back from Lariat's own login as {username} to the declared one")
+                write!(f, "Went back from Lariat's own login as {username} to the declared one")
             }
         }
     }

@@ -78,9 +78,9 @@ pub async fn request(app: &App, operator: &Operator, name: &HostName) -> Result<
     let is_at_hand = is_listening(&host, app.now())
         && host.open_build().is_some_and(|build| agent::has_time(&build.progress, app.now()));
     Ok(if is_at_hand {
-        format!("the live system on {name} will now set up its BMC")
+        format!("The live system on {name} will now set up its BMC")
     } else {
-        format!("the BMC of {name} will be set up when the machine is next provisioned")
+        format!("The BMC of {name} will be set up when the machine is next provisioned")
     })
 }
 

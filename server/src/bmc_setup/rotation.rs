@@ -39,7 +39,7 @@ pub async fn rotate(
     let (app, operator) = (app.clone(), operator.clone());
     let rotating = async move { run(&app, Actor::Operator(&operator), &host, &password).await };
     let username = bmc::to_the_end(rotating).await?;
-    Ok(format!("changed the password of {username} on the BMC of {name}"))
+    Ok(format!("Changed the password of {username} on the BMC of {name}"))
 }
 
 /// Firmware that knows only 16 bytes may cut a longer one short, and then neither would work.
