@@ -37,7 +37,12 @@ pub(crate) async fn switch_many(
     drop(tx);
 
     let (batch, mut tasks) = (Arc::new(Batch::new(app, operator)), JoinSet::new());
-    for (place, host) in pick(hosts, &names)?.into_iter().enumerate() {
+    let mut picked = Vec::from_iter(pick(hosts, &names)?.into_iter().enumerate());
+    if action == PowerAction::Status {
+        // The answer waits for the BMCs that are silent, so those that were last time go first.
+        picked.sort_by_key(|(_, host)| host.power != Power::Unknown);
+    }
+    for (place, host) in picked {
         let is_in_use = host.declared.bmc_url.is_some_and(|bmc| claimed.contains(&bmc.to_string()));
         let batch = batch.clone();
         tasks.spawn(async move {

@@ -40,6 +40,7 @@ pub(super) fn login_mark(app: &App, host: &HostRow) -> Result<String> {
 }
 
 impl Connection {
+    /// `host` must have just been read, for its password.
     pub(super) async fn open(app: &App, host: &HostRow) -> Result<Self, Failure> {
         let (url, _) = login(app, host)?;
         let (is_refused, error) = match url {
@@ -132,7 +133,6 @@ async fn over_redfish(
     address: SocketAddr,
     system: Option<SystemId>,
 ) -> Result<Result<redfish::Session, redfish::Error>> {
-    let host = &login::latest(app, host).await?;
     let fingerprint = host.declared.spec.bmc.as_ref().and_then(|bmc| bmc.fingerprint);
     let timing = Timing { power_change: REDFISH_POWER_CHANGE, ..Timing::default() };
     let mut logins = login::logins(app, host, true)?.1;

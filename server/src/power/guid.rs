@@ -4,7 +4,7 @@
 use lariat_ipmi::Session;
 use lariat_model::identity::uuids_differ;
 
-use super::connection::Connection;
+use super::{connection::Connection, login};
 use crate::{
     App, Error, Result,
     store::{HostRow, Record},
@@ -16,7 +16,9 @@ pub(crate) async fn check_session(app: &App, host: &HostRow, session: &mut Sessi
     }
     // What was recorded over Redfish can be compared only there.
     if host.declared.bmc_url.is_some_and(|url| url.is_redfish()) {
-        let mut connection = Connection::open(app, host).await.map_err(|failure| failure.error)?;
+        let latest = login::latest(app, host).await?;
+        let mut connection =
+            Connection::open(app, &latest).await.map_err(|failure| failure.error)?;
         let found = connection.guid().await;
         connection.close().await;
         check(host, found?.as_deref())?;

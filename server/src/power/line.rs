@@ -9,7 +9,7 @@ use lariat_model::{
 
 use super::{
     connection::{Connection, Failure},
-    guid, stagger,
+    guid, login, stagger,
 };
 use crate::{
     App, Error, Result,
@@ -29,7 +29,7 @@ pub(crate) struct Line<'a> {
 
 impl<'a> Line<'a> {
     pub(crate) async fn open(app: &'a App, actor: Actor<'a>, host: &'a HostRow) -> Result<Self> {
-        match Connection::open(app, host).await {
+        match Connection::open(app, &login::latest(app, host).await?).await {
             Ok(connection) => Ok(Self { app, actor, host, connection, guid: None }),
             Err(failure) => Err(failed(app, actor, host, failure).await),
         }

@@ -80,6 +80,7 @@ pub(crate) async fn working_login(
     host: &HostRow,
     timing: Timing,
 ) -> Result<(Session, Login)> {
+    let host = &latest(app, host).await?;
     try_logins(app, host, timing).await?.map_err(|error| explain(host, error))
 }
 
@@ -88,7 +89,6 @@ pub(super) async fn try_logins(
     host: &HostRow,
     timing: Timing,
 ) -> Result<Result<(Session, Login), Ipmi>> {
-    let host = &latest(app, host).await?;
     let (url, logins) = logins(app, host, false)?;
     if url.is_redfish() {
         refuse_if_shared(app, host, url).await?;

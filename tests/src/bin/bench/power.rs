@@ -123,6 +123,8 @@ fn ipmipower(link: &Link, bmcs: &[u8]) -> Result<Took> {
     let mut command = link.server.command("ipmipower");
     command.args(["--stat", "-h", &addresses.join(","), "-u", "admin", "-p", PASSWORD]);
     command.args(["--driver-type=LAN_2_0", "--cipher-suite-id=3", "--privilege-level=OPERATOR"]);
+    // ipmi_sim does not name the highest privilege when it is asked for that.
+    command.arg("--workaround-flags=opensesspriv");
     command.arg(format!("--session-timeout={GIVE_UP}"));
     command.arg(format!("--retransmission-timeout={RETRY}"));
     measure(&mut command, bmcs, |printed| {
