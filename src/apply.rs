@@ -5,7 +5,7 @@ use std::{fs::File, io, path::Path};
 use anyhow::{Context, Result, bail};
 use lariat_model::{api::Applied, inventory::Inventory};
 
-use crate::{client::Client, inventory_file, output::Output};
+use crate::{client::Client, inventory_file, output::Output, role_files};
 
 pub(crate) async fn run(client: &Client, out: Output, path: &Path) -> Result<()> {
     let name = path.display();
@@ -21,6 +21,13 @@ pub(crate) async fn run(client: &Client, out: Output, path: &Path) -> Result<()>
     let base = path.parent().unwrap_or(Path::new(""));
     for (name, host) in &mut inventory.hosts {
         inventory_file::resolve_secrets(host, base).with_context(|| format!("host {name}"))?;
+    }
+    for (name, secret) in &mut inventory.secrets {
+        inventory_file::resolve_role_secret(secret, base)
+            .with_context(|| format!("secret {name}"))?;
+    }
+    for (name, role) in &mut inventory.roles {
+        role_files::read(role, base).with_context(|| format!("role {name}"))?;
     }
     for (name, image) in &mut inventory.images {
         inventory_file::upload_files(client, image, base)

@@ -19,7 +19,7 @@ use crate::{
     client::Client,
     image,
     output::{Output, or_dash},
-    set,
+    roles, set,
 };
 
 #[derive(Subcommand)]
@@ -116,6 +116,8 @@ fn list(out: Output, kind: Kind, items: &[Value]) -> Result<()> {
             out.table(items, ["NAME", "CIDR", "PURPOSE", "DHCP", "USED", "RESERVED"], subnet_row)
         }
         Kind::Image => image::table(out, items),
+        Kind::Role => roles::role_table(out, items),
+        Kind::Secret => roles::secret_table(out, items),
         _ => out.table(items, ["NAME", "IMAGE", "SUBNETS", "HOSTS"], |group: GroupView| {
             let (image, subnets) = (group.declared.image, group.declared.subnets.map(text::list));
             [

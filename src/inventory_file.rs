@@ -1,17 +1,12 @@
 //! Reads an inventory, and resolves what only this machine can: its paths and its secrets.
 
-use std::{
-    borrow::Cow,
-    fs::File,
-    io::{self, Read},
-    path::Path,
-};
+use std::{borrow::Cow, fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use lariat_model::{
     Digest, Secret, Size,
-    inventory::{Host, Image, LARGEST_ANSWER},
+    inventory::{Host, Image, LARGEST_ANSWER, LARGEST_SECRET, RoleSecret},
 };
 use reqwest::Method;
 use ring::digest;
@@ -21,7 +16,6 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 use crate::client::Client;
 
 const LARGEST_FILE: u64 = 32 << 20;
-const LARGEST_SECRET: u64 = 64 << 10;
 
 /// UTF-8, or UTF-16 with a byte order mark. The error has the line and column.
 pub(crate) fn parse<T: DeserializeOwned>(file: impl Read) -> Result<T> {
@@ -55,7 +49,7 @@ pub(crate) fn parse<T: DeserializeOwned>(file: impl Read) -> Result<T> {
     refuse_lossy_numbers(&yaml).map(|()| parsed)
 }
 
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     if is_damaged || text.contains('\0') {
         let line = text.split(['\u{fffd}', '\0']).next().unwrap_or_default().split('\n').count();
@@ -85,25 +79,42 @@ fn refuse_lossy_numbers(yaml: &str) -> Result<()> {
 }
 
 pub(crate) fn read_secret(path: &Path) -> Result<String> {
-    let text = File::open(path).and_then(|file| io::read_to_string(file.take(LARGEST_SECRET)));
-    let text = text.with_context(|| format!("cannot read {}", path.display()))?;
-    // An editor adds these, and they are no part of the password.
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+    let read = || {
+        let mut bytes = Vec::new();
+        if File::open(path)?.take(LARGEST_SECRET as u64 + 1).read_to_end(&mut bytes)?
+            > LARGEST_SECRET
+        {
+            bail!("a secret may have 64 KiB at most");
+        }
+        // An editor adds these, and they are no part of the password.
+        Ok(decode(&bytes)?.trim_end_matches(['\r', '\n']).into())
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Puts the password itself in place of `{env: …}` or `{file: …}`.
 pub(crate) fn resolve_secrets(host: &mut Host, base: &Path) -> Result<()> {
-    let Some(secret) = host.bmc.as_mut().and_then(|bmc| bmc.password.as_mut()) else {
-        return Ok(());
-    };
+    let password = host.bmc.as_mut().and_then(|bmc| bmc.password.as_mut());
+    password.map_or(Ok(()), |it| resolve(it, base)).context("`bmc.password`")
+}
+
+pub(crate) fn resolve_role_secret(secret: &mut RoleSecret, base: &Path) -> Result<()> {
+    match secret {
+        RoleSecret::Given { value } => resolve(value, base),
+        RoleSecret::Generated { .. } => Ok(()),
+    }
+}
+
+/// Puts the secret itself in place of `{env: …}` or `{file: …}`.
+fn resolve(secret: &mut Secret, base: &Path) -> Result<()> {
     let text = match &secret {
-        Secret::Env(name) => std::env::var(name)
-            .map_err(|_| anyhow!("`bmc.password`: the variable {name} is not set"))?,
-        Secret::File(path) => read_secret(&base.join(path)).context("`bmc.password`")?,
+        Secret::Env(name) => {
+            std::env::var(name).map_err(|_| anyhow!("the variable {name} is not set"))?
+        }
+        Secret::File(path) => read_secret(&base.join(path))?,
         Secret::Plain(_) | Secret::Masked => return Ok(()),
     };
     if text.is_empty() {
-        bail!("`bmc.password`: its variable or file is empty");
+        bail!("its variable or file is empty");
     }
     *secret = Secret::Plain(text.into());
     Ok(())

@@ -1,7 +1,9 @@
 //! The command line: the server, the agent, and a client of the API.
 
+mod agent;
 mod apply;
 mod catalog;
+mod certificates;
 mod client;
 mod doctor;
 mod host;
@@ -9,6 +11,9 @@ mod image;
 mod inventory_file;
 mod output;
 mod provision;
+mod reports;
+mod role_files;
+mod roles;
 mod serve;
 mod set;
 
@@ -59,6 +64,20 @@ enum Command {
     /// The keys that hosts share
     #[command(subcommand)]
     Group(catalog::Command),
+    /// What nodes are held to
+    #[command(subcommand)]
+    Role(catalog::Command),
+    /// The secrets that roles use. No command prints one
+    #[command(subcommand)]
+    Secret(roles::SecretCommand),
+    /// The CAs that sign roles' certificates
+    #[command(subcommand)]
+    Ca(roles::CaCommand),
+    /// Certificates for Puppet's and Ansible's scripts
+    #[command(subcommand)]
+    Client(certificates::Command),
+    /// What each host's latest run did, or that of the hosts that match: 'config != current'
+    Recap { query: Vec<String> },
     /// Look for what would keep machines from booting, and say what to do about it
     ///
     /// If the server runs, it examines itself. If not, give the flags that you would give `serve`.
@@ -67,11 +86,7 @@ enum Command {
     SignIn,
     /// Run on a node. Lariat installs and starts this itself
     #[command(hide = true)]
-    Agent {
-        /// The folder under which the agent's own files are
-        #[arg(long, default_value = "/")]
-        root: PathBuf,
-    },
+    Agent(agent::Flags),
 }
 
 const DEFAULT_DATA_DIR: &str = "/var/lib/lariat";
@@ -98,15 +113,17 @@ async fn run(Cli { data_dir, json, command }: Cli) -> Result<()> {
     match command {
         Command::Serve(flags) => serve::run(flags, data_dir).await,
         Command::Doctor(flags) => doctor::run(out, flags, data_dir).await,
-        Command::Agent { root } => {
-            serve::start_logging()?;
-            Ok(lariat_agent::run(&root).await?)
-        }
+        Command::Agent(flags) => agent::run(out, flags).await,
         Command::Apply { file } => apply::run(&client()?, out, &file).await,
         Command::Host(command) => host::run(&client()?, out, command).await,
         Command::Subnet(command) => catalog::subnet(&client()?, out, command).await,
         Command::Image(command) => image::run(&client()?, out, command).await,
         Command::Group(command) => catalog::run(&client()?, out, Kind::Group, command).await,
+        Command::Role(command) => catalog::run(&client()?, out, Kind::Role, command).await,
+        Command::Secret(command) => roles::secret(&client()?, out, command).await,
+        Command::Ca(command) => roles::ca(&client()?, out, command).await,
+        Command::Client(command) => certificates::run(&client()?, out, command).await,
+        Command::Recap { query } => reports::recap(&client()?, out, &query.join(" ")).await,
         Command::SignIn => {
             let client = client()?;
             let SignInLink { path, expires_at } =

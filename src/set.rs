@@ -5,12 +5,12 @@ use std::{collections::BTreeMap, fmt::Write, path::Path};
 use anyhow::{Context, Result, bail};
 use lariat_model::{
     Name, Secret, api,
-    inventory::{Group, Host, Image, Kind, Subnet},
+    inventory::{Group, Host, Image, Kind, Role, RoleSecret, Subnet},
 };
 use reqwest::{Method, StatusCode, header};
 use serde_json::{Map, Value, json};
 
-use crate::{client::Client, inventory_file, output::Output};
+use crate::{client::Client, inventory_file, output::Output, role_files};
 
 pub(crate) async fn run(
     client: &Client,
@@ -37,12 +37,35 @@ pub(crate) async fn run(
             current.remove(stored);
         }
     }
+    let is_typed =
+        |names: &[&str]| keys.iter().any(|key| names.iter().any(|it| key.starts_with(it)));
+    match kind {
+        Kind::Secret => current.clear(),
+        Kind::Role if is_typed(&["butane=", "ignition="]) => {
+            current
+                .retain(|key, _| !["butane", "ignition", "text", "files"].contains(&key.as_str()));
+        }
+        _ => {}
+    }
     let yaml = with_keys(current, keys)?;
 
     let here = Path::new("");
     let body = match kind {
         Kind::Subnet => json!(parse::<Subnet>(&yaml)?),
         Kind::Group => json!(parse::<Group>(&yaml)?),
+        Kind::Role => {
+            let mut role: Role = parse(&yaml)?;
+            role_files::read(&mut role, here)?;
+            json!(role)
+        }
+        Kind::Secret => {
+            let mut secret: RoleSecret = parse(&yaml)?;
+            if matches!(secret, RoleSecret::Given { value: Secret::Plain(_) }) {
+                bail!("others can read a command line: give env=NAME, file=PATH or generate=true");
+            }
+            inventory_file::resolve_role_secret(&mut secret, here)?;
+            json!(secret)
+        }
         Kind::Image => {
             let mut image: Image = parse(&yaml)?;
             inventory_file::upload_files(client, &mut image, here).await?;

@@ -37,7 +37,7 @@ pub(crate) async fn run(state: &State, config: &Config) -> Result<()> {
 
     let mut complaint = Complaint::default();
     loop {
-        let orders = match client.check_in(Stage::Bootstrap).await {
+        let orders = match client.check_in(Stage::Bootstrap, None).await {
             Ok(orders) => orders,
             Err(refusal) => {
                 complaint.make(format!("the server refused the check-in: {refusal}"));

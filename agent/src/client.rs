@@ -1,10 +1,12 @@
 //! Calls to the server.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{fs::File, io::Write, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use lariat_model::{
-    agent::{Certificate, CheckIn, Config, Orders, Progress, Renew, Stage, files, routes},
+    agent::{
+        Certificate, CheckIn, Config, Executable, Orders, Progress, Renew, Stage, files, routes,
+    },
     api::Problem,
     text,
 };
@@ -15,6 +17,7 @@ use crate::state::State;
 
 /// Orders hold an Ignition config, with whatever files the operator put in it.
 const LARGEST_REPLY: usize = 32 << 20;
+const LARGEST_DOWNLOAD: u64 = 1 << 30;
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
 
 /// The server understood and said no, so to ask again at once would not help.
@@ -66,8 +69,12 @@ impl Client {
     }
 
     /// Asks for orders, and remembers the servers that they announce.
-    pub(crate) async fn check_in(&mut self, stage: Stage) -> Result<Orders, Refusal> {
-        let orders: Orders = self.call(routes::CHECK_IN, &CheckIn { stage }).await?;
+    pub(crate) async fn check_in(
+        &mut self,
+        stage: Stage,
+        executable: Option<Executable>,
+    ) -> Result<Orders, Refusal> {
+        let orders: Orders = self.call(routes::CHECK_IN, &CheckIn { stage, executable }).await?;
         if !orders.servers.is_empty() && orders.servers != self.announced {
             self.announced.clone_from(&orders.servers);
             if let Err(error) = self.state.write_json(files::SERVERS, &self.announced) {
@@ -112,16 +119,39 @@ impl Client {
         route: &str,
         body: &impl Serialize,
     ) -> Result<R, CallError> {
-        let others = self.configured.iter().filter(|server| !self.announced.contains(server));
-        let servers: Vec<SocketAddr> = self.announced.iter().chain(others).copied().collect();
         let mut errors = Vec::new();
-        for server in servers {
+        for server in self.servers() {
             match self.post(server, route, body).await {
                 Ok(answer) => return answer.map_err(CallError::Refused),
                 Err(error) => errors.push(format!("{server}: {}", error.root_cause())),
             }
         }
         Err(CallError::Unanswered(errors.join("; ")))
+    }
+
+    /// For a reply that is a file, from the first server that has it.
+    pub(crate) async fn download(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+        file: &mut File,
+    ) -> anyhow::Result<()> {
+        for server in self.servers() {
+            let request = self.http.post(format!("https://{server}{route}")).json(body);
+            let reply = request.timeout(Duration::from_secs(600)).send().await;
+            let Ok(mut reply) = reply.and_then(|reply| reply.error_for_status()) else { continue };
+            while let Some(chunk) = reply.chunk().await? {
+                file.write_all(&chunk)?;
+                ensure!(file.metadata()?.len() <= LARGEST_DOWNLOAD, "the reply is too large");
+            }
+            return Ok(());
+        }
+        bail!("no server is sending it now");
+    }
+
+    fn servers(&self) -> Vec<SocketAddr> {
+        let others = self.configured.iter().filter(|server| !self.announced.contains(server));
+        self.announced.iter().chain(others).copied().collect()
     }
 
     async fn post<R: DeserializeOwned>(

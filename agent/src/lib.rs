@@ -1,5 +1,5 @@
 //! What runs on a node: in the live system it installs the machine, and in the installed system
-//! it checks in and uploads facts.
+//! it checks in, uploads facts and holds the node to its roles.
 //!
 //! Internal to the `lariat` binary: no stable interface. What is stable is the protocol, in
 //! [`lariat_model::agent`].
@@ -14,22 +14,30 @@ mod clock;
 mod disks;
 mod failure;
 mod family;
+mod hash;
 mod install;
+mod join;
+mod keeper;
 mod leftovers;
 mod machine;
 mod production;
 mod program;
 mod rewire;
+mod shell;
 mod state;
 mod survey;
+mod update;
 mod wipe;
 
 use std::path::Path;
 
 use anyhow::ensure;
-use lariat_model::agent::Stage;
+use lariat_model::{
+    agent::{CheckIn, Config, Orders, Stage, routes},
+    report::Run,
+};
 
-use crate::state::State;
+use crate::{client::Client, state::State};
 
 /// The agent's own files are missing, damaged or cannot be written. A server that is down or that
 /// refuses is no error: the agent waits for it.
@@ -44,6 +52,34 @@ pub async fn run(root: &Path) -> Result<(), Error> {
     run_stage(root).await.map_err(Error)
 }
 
+/// Holds the node to its roles once, beside an agent that may be running.
+pub async fn run_once(root: &Path) -> Result<Run, Error> {
+    let state = State::new(root);
+    async { keeper::once(&state, &installed(&state)?).await }.await.map_err(Error)
+}
+
+/// Checks in once, and gives what to print for the agent that this one may replace.
+pub async fn probe(root: &Path) -> Result<&'static str, Error> {
+    let (state, request) =
+        (State::new(root), CheckIn { stage: Stage::Production, executable: None });
+    let answered = async {
+        let client = Client::new(&state, &installed(&state)?)?;
+        anyhow::Ok(client.call_once::<Orders>(routes::CHECK_IN, &request).await?)
+    };
+    answered.await.map(|_| update::CHECKED_IN).map_err(Error)
+}
+
+/// Trades the token that is on standard input for the agent's files.
+pub async fn join(root: &Path) -> Result<(), Error> {
+    join::run(&State::new(root), std::io::stdin()).await.map_err(Error)
+}
+
+fn installed(state: &State) -> anyhow::Result<Config> {
+    let config = state.config()?;
+    ensure!(config.stage == Stage::Production, "this is a live system, which has no roles");
+    Ok(config)
+}
+
 async fn run_stage(root: &Path) -> anyhow::Result<()> {
     let state = State::new(root);
     let config = state.config()?;
@@ -53,7 +89,7 @@ async fn run_stage(root: &Path) -> anyhow::Result<()> {
         Stage::Bootstrap => {
             // A root moves files only. The disks and the clock would still be this machine's.
             ensure!(
-                root == Path::new("/"),
+                state.is_this_machine(),
                 "the bootstrap stage erases a disk of the machine that it runs on, so it does not \
                  run with --root"
             );

@@ -1,18 +1,22 @@
-//! The agent in the installed system. It changes nothing but its own files and, when the NICs
-//! have been replaced, the network files that it was installed with.
+//! The agent in the installed system. It checks in here, while the keeper sees to its roles.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use lariat_model::agent::{Config, Facts, Order, Stage, files, routes};
 use reqwest::StatusCode;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::watch,
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
 
 use crate::{
     client::{self, Client, Complaint, jittered},
-    leftovers, machine,
+    keeper, leftovers, machine,
     rewire::{self, Verdict},
     state::State,
+    update::{self, Updater},
 };
 
 const FACTS_INTERVAL: Duration = Duration::from_secs(3_600);
@@ -21,28 +25,58 @@ const FIRST_INTERVAL: Duration = Duration::from_secs(60);
 const LONGEST_REWIRING_PAUSE: Duration = Duration::from_secs(300);
 
 pub(crate) async fn run(state: &State, config: &Config) -> Result<()> {
+    let updater = Updater::find(state);
+    let on_trial = match &updater {
+        Some(updater) => updater.count_start().await?.then(|| updater.clone()),
+        None => None,
+    };
     state.require(files::CERTIFICATE)?;
     if let Err(error) = leftovers::remove_first_boot_config(state) {
         tracing::warn!("{error:#}");
     }
     let client = Client::new(state, config)?;
-    let mut agent = Agent { client, interval: FIRST_INTERVAL, uploaded: None };
-    // In turns, so that a disk in a foreign machine does not check in over a borrowed address.
-    let mut pause = FIRST_INTERVAL;
-    while rewire::run(state, &mut agent.client).await == Verdict::TryAgain {
-        _ = timeout(jittered(pause), agent.serve()).await;
-        pause = LONGEST_REWIRING_PAUSE.min(pause * 2);
+    let (answered, configures) = (watch::Sender::new(false), watch::Sender::new(false));
+    let mut tasks = JoinSet::new();
+    tasks.spawn(keeper::keep(state.clone(), config.clone(), configures.subscribe()));
+    let mut first_answer = answered.subscribe();
+    let mut agent =
+        Agent { client, interval: FIRST_INTERVAL, uploaded: None, updater, answered, configures };
+    let trial = async {
+        if let Some(updater) = on_trial
+            && timeout(update::TRIAL, first_answer.changed()).await.is_err()
+        {
+            updater.fall_back().await?;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        ended = agent.run(state) => ended,
+        failed = trial => failed,
+        // systemd starts the agent again, which an agent that only checks in would hide.
+        Some(Err(crash)) = tasks.join_next() => Err(crash.into()),
     }
-    agent.serve().await
 }
 
 struct Agent {
     client: Client,
     interval: Duration,
     uploaded: Option<(Facts, Instant)>,
+    updater: Option<Updater>,
+    answered: watch::Sender<bool>,
+    configures: watch::Sender<bool>,
 }
 
 impl Agent {
+    async fn run(&mut self, state: &State) -> Result<()> {
+        // In turns, so that a disk in a foreign machine does not check in over a borrowed address.
+        let mut pause = FIRST_INTERVAL;
+        while rewire::run(state, &mut self.client).await == Verdict::TryAgain {
+            _ = timeout(jittered(pause), self.serve()).await;
+            pause = LONGEST_REWIRING_PAUSE.min(pause * 2);
+        }
+        self.serve().await
+    }
+
     /// It does not return.
     async fn serve(&mut self) -> Result<()> {
         let mut complaint = Complaint::default();
@@ -58,16 +92,23 @@ impl Agent {
     /// Only the check-in is tried until it is answered. The rest can wait for the next round, and
     /// must not make a healthy machine look silent.
     async fn round(&mut self) -> Result<()> {
-        let orders = match self.client.check_in(Stage::Production).await {
+        let running = self.updater.as_ref().map(|updater| updater.running);
+        let orders = match self.client.check_in(Stage::Production, running).await {
             Err(refusal) if refusal.status == StatusCode::FORBIDDEN => {
                 self.client.renew().await?;
-                self.client.check_in(Stage::Production).await?
+                self.client.check_in(Stage::Production, running).await?
             }
             answer => answer?,
         };
         self.interval = client::interval(&orders);
         let renewed = if orders.renew { self.client.renew().await } else { Ok(()) };
-        self.upload_facts().await.and(renewed)?;
+        self.answered.send_replace(true);
+        self.configures.send_replace(orders.configures);
+        let uploaded = self.upload_facts().await;
+        if let Some(updater) = &self.updater {
+            updater.after_check_in(&self.client, orders.update).await?;
+        }
+        uploaded.and(renewed)?;
         match orders.order {
             Order::Wait => Ok(()),
             _ => {

@@ -23,6 +23,11 @@ impl State {
         Self { root: root.into() }
     }
 
+    /// False under `--root`, which moves files only.
+    pub(crate) fn is_this_machine(&self) -> bool {
+        self.root == Path::new("/")
+    }
+
     pub(crate) fn path(&self, file: &str) -> PathBuf {
         self.root.join(file.trim_start_matches('/'))
     }

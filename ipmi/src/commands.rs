@@ -24,6 +24,9 @@ impl std::fmt::Display for Power {
 pub enum BootDevice {
     Network,
     Disk,
+    Cdrom,
+    /// The firmware's own menus.
+    Setup,
 }
 
 /// An order to the firmware that goes before its own boot order.
@@ -117,6 +120,8 @@ impl From<SetBootOption> for Message {
                 let device = match device {
                     BootDevice::Network => 0x04,
                     BootDevice::Disk => 0x08,
+                    BootDevice::Cdrom => 0x14,
+                    BootDevice::Setup => 0x18,
                 };
                 vec![5, flags, device, 0, 0, 0]
             }

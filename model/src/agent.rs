@@ -11,8 +11,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    Digest,
     identity::Identity,
-    inventory::{Console, Disk, DiskSelector, KernelArg},
+    inventory::{Architecture, Console, Disk, DiskSelector, KernelArg},
     words,
 };
 
@@ -29,11 +30,25 @@ pub mod files {
     pub const CERTIFICATE: &str = "/var/lib/lariat/certificate.pem";
     /// The servers as last announced.
     pub const SERVERS: &str = "/var/lib/lariat/servers.json";
+    /// A [`crate::revision::Seed`], until the agent has read it.
+    pub const SEED: &str = "/etc/lariat/first-boot.json";
+    /// No role may have anything at or under these.
+    pub const RESERVED: [&str; 5] = [
+        "/etc/lariat",
+        "/var/lib/lariat",
+        EXECUTABLE,
+        FLATCAR_EXECUTABLE,
+        "/etc/systemd/system/lariat-agent.service",
+    ];
 }
 
 pub mod routes {
-    /// [`super::Enroll`] gives [`super::Certificate`]. The one route that needs no certificate.
+    /// [`super::Enroll`] gives [`super::Certificate`]. It needs no certificate.
     pub const ENROLL: &str = "/agent/v1/enroll";
+    /// [`super::Join`] gives [`super::Certificate`]. It needs none either.
+    pub const JOIN: &str = "/agent/v1/join";
+    /// [`super::Executable`], as [`super::Orders`] name it, gives its bytes.
+    pub const EXECUTABLE: &str = "/agent/v1/executable";
     /// [`super::Renew`] gives [`super::Certificate`].
     pub const RENEW: &str = "/agent/v1/renew";
     /// [`super::Facts`] gives 204.
@@ -80,6 +95,14 @@ pub struct Enroll {
     pub csr: String,
 }
 
+/// From a machine that already runs, with the token of `lariat host enroll`.
+#[derive(Serialize, Deserialize)]
+pub struct Join {
+    #[serde(flatten)]
+    pub enroll: Enroll,
+    pub identity: Identity,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Renew {
     /// PEM, for the key that the agent already has.
@@ -101,6 +124,15 @@ pub struct Facts {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CheckIn {
     pub stage: Stage,
+    /// Only from an agent that can update itself.
+    #[serde(default)]
+    pub executable: Option<Executable>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Executable {
+    pub architecture: Architecture,
+    pub digest: Digest,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -112,6 +144,12 @@ pub struct Orders {
     pub next_check_in_seconds: u64,
     /// The certificate is past half of its life.
     pub renew: bool,
+    /// The server has the routes of [`crate::revision`].
+    #[serde(default)]
+    pub configures: bool,
+    /// The agent that the node should run in place of the one that it does.
+    #[serde(default)]
+    pub update: Option<Executable>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -151,6 +189,23 @@ pub struct Install {
     pub ignition: serde_json::Value,
     #[serde(default)]
     pub installer: Installer,
+    /// To run once the disk is written. The build fails with the first that does.
+    #[serde(default)]
+    pub commands: Vec<RoleCommand>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RoleCommand {
+    pub role: String,
+    pub script: String,
+    /// Its role uses secrets, so what it prints is not reported.
+    pub secret: bool,
+}
+
+impl std::fmt::Debug for RoleCommand {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the command of role {}", self.role)
+    }
 }
 
 /// The vendor's program that writes the disk.

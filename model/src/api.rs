@@ -1,11 +1,13 @@
 //! What the API says beyond the inventory's own keys.
 
 mod images;
+mod roles;
 
 use std::{collections::BTreeMap, net::IpAddr};
 
 pub use images::{BuiltFrom, ImageStatus, ImageVersion, PruneRequest, Pruned, Pull, Release};
 use jiff::Timestamp;
+pub use roles::{Authority, ClientRequest, ClientView, EnrollReply, RoleStatus, SecretStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -15,8 +17,12 @@ use crate::{
     bmc_setup::AccountStatus,
     discovery::Sighting,
     hardware::Hardware,
-    inventory::{Architecture, BmcUrl, Disk, Effective, Family, Group, Host, Image, Kind, Subnet},
+    inventory::{
+        Architecture, BmcUrl, Disk, Effective, Family, Group, Host, Image, Kind, Role, RoleSecret,
+        Subnet,
+    },
     lifecycle::{Build, HostState},
+    report::ConfigStatus,
     words,
 };
 
@@ -48,6 +54,8 @@ pub struct View<N, D, S> {
 
 pub type SubnetView = View<Name, Subnet, SubnetStatus>;
 pub type ImageView = View<Name, Image, ImageStatus>;
+pub type RoleView = View<Name, Role, RoleStatus>;
+pub type SecretView = View<Name, RoleSecret, SecretStatus>;
 pub type GroupView = View<Name, Group, GroupStatus>;
 pub type HostView = View<HostName, Host, HostStatus>;
 
@@ -60,6 +68,8 @@ fn status_fields(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::Subnet => &["used", "capacity", "reserved"],
         Kind::Image => &["release", "releases", "pull"],
+        Kind::Role => &["hosts", "built_in"],
+        Kind::Secret => &["changed_at"],
         Kind::Group => &["hosts"],
         Kind::Host => &[
             "id",
@@ -84,6 +94,7 @@ fn status_fields(kind: Kind) -> &'static [&'static str] {
             "seen_architecture",
             "bmc_account",
             "discovered",
+            "config",
         ],
     }
 }
@@ -122,7 +133,8 @@ pub struct HostStatus {
     pub lifecycle_stage: Option<Stage>,
     pub last_seen: Option<Timestamp>,
     pub last_seen_from: Option<IpAddr>,
-    /// The machine has been installed before, under this name or another.
+    /// The machine has been installed before, under this name or another, or a role may write
+    /// another of its disks.
     pub needs_erase: bool,
     /// The disk of the last install.
     pub recorded_disk: Option<Disk>,
@@ -145,6 +157,8 @@ pub struct HostStatus {
     /// Only until it is adopted.
     #[serde(default)]
     pub discovered: Option<Sighting>,
+    #[serde(default)]
+    pub config: ConfigStatus,
 }
 
 impl HostStatus {
@@ -160,11 +174,15 @@ impl HostStatus {
 
     /// The disk that a build would write, in words for a confirmation.
     pub fn disk_to_write(&self) -> String {
-        match (&self.effective.disk, &self.recorded_disk) {
+        let disk = match (&self.effective.disk, &self.recorded_disk) {
             _ if self.installer_chooses_disk() => "the installer chooses the disk itself".into(),
             (Some(selector), _) => format!("the disk that matches `{selector}`"),
             (None, Some(disk)) => format!("{disk}, the disk of its last install"),
             (None, None) => "its only eligible disk".into(),
+        };
+        match self.config.other_disks.as_slice() {
+            [] => disk,
+            others => format!("{disk}, and by its roles {}", crate::text::list(others)),
         }
     }
 }
@@ -200,6 +218,8 @@ impl HostView {
             Some(why)
         } else if self.status.effective.image.is_none() {
             Some("has no image: set `image` on the host or on its group")
+        } else if !self.status.config.other_disks.is_empty() && !erase {
+            Some("has a bootstrap role that may write another disk: give --erase to allow that")
         } else if self.status.needs_erase && !erase {
             Some("has been installed before: give --erase to overwrite its disk")
         } else {
@@ -217,7 +237,7 @@ words! {
 }
 
 words! {
-    BootDevice { Network = "network", Disk = "disk" }
+    BootDevice { Network = "network", Disk = "disk", Cdrom = "cdrom", Setup = "setup" }
 }
 
 words! {
@@ -229,6 +249,8 @@ words! {
         Install = "install",
         /// The installed system's first-boot config.
         Ignition = "ignition",
+        /// All that its roles declare.
+        Config = "config",
         /// The live system's config.
         Live = "live",
         /// A custom installer's answer file.
@@ -281,7 +303,7 @@ pub struct Applied {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
     pub action: Action,
-    /// A [`Kind`], or `domain`.
+    /// A [`Kind`], `domain` or `param`.
     pub kind: String,
     pub name: String,
     /// The name before a rename.

@@ -18,6 +18,7 @@ use crate::{
     inventory::{Architecture, Disk},
     lifecycle::{Failure, Grant, MOST_ATTEMPTS, Outcome},
     power::PowerEvent,
+    report::ConfigEvent,
     service::ServiceEvent,
 };
 
@@ -166,6 +167,8 @@ pub enum Event {
     #[serde(untagged)]
     BmcSetup(BmcSetupEvent),
     #[serde(untagged)]
+    Config(ConfigEvent),
+    #[serde(untagged)]
     Console(ConsoleEvent),
     #[serde(untagged)]
     Discovery(DiscoveryEvent),
@@ -199,6 +202,7 @@ impl Event {
             | Self::TftpFailed { .. }
             | Self::HttpRequested { .. } => true,
             Self::BmcSetup(event) => event.is_exchange(),
+            Self::Config(event) => event.is_exchange(),
             Self::Console(event) => event.is_exchange(),
             Self::Discovery(event) => event.is_exchange(),
             Self::Health(event) => event.is_exchange(),
@@ -219,6 +223,7 @@ impl Event {
             | Self::UnknownArchitecture { .. }
             | Self::TftpFailed { .. } => true,
             Self::BmcSetup(event) => event.is_trouble(),
+            Self::Config(event) => event.is_trouble(),
             Self::Console(event) => event.is_trouble(),
             Self::Discovery(event) => event.is_trouble(),
             Self::Health(event) => event.is_trouble(),
@@ -326,6 +331,7 @@ impl fmt::Display for Event {
             Self::HttpRequested { file } => write!(f, "HTTP is sending {file}"),
 
             Self::BmcSetup(event) => event.fmt(f),
+            Self::Config(event) => event.fmt(f),
             Self::Console(event) => event.fmt(f),
             Self::Discovery(event) => event.fmt(f),
             Self::Health(event) => event.fmt(f),

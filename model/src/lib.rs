@@ -18,6 +18,8 @@ pub mod lease;
 pub mod lifecycle;
 pub mod power;
 pub mod query;
+pub mod report;
+pub mod revision;
 pub mod service;
 pub mod text;
 

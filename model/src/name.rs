@@ -5,7 +5,7 @@ use std::str::FromStr;
 use crate::{Invalid, checked_text};
 
 checked_text! {
-    /// The name of a subnet, an image or a group.
+    /// The name of a subnet, an image, a role, a secret, a CA or a group.
     Name
 }
 

@@ -21,6 +21,13 @@ pub fn tail(text: &str, limit: usize) -> String {
     kept.collect::<Vec<_>>().join("\n")
 }
 
+/// At most about `limit` bytes, with no control characters but line breaks and tabs.
+pub fn block(text: &str, limit: usize) -> String {
+    let (text, rest) = text.split_at(text.floor_char_boundary(limit));
+    let text = text.replace(|c| is_control(c) && c != '\n' && c != '\t', "\u{fffd}");
+    if rest.is_empty() { text } else { text + "…" }
+}
+
 /// `a, b, c`
 pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")

@@ -2,10 +2,11 @@
 //! permission takes one, so a door that forgets to authenticate does not compile.
 
 use jiff::SignedDuration;
-use lariat_model::{api::SignInLink, event::Event};
+use lariat_model::{Name, api::SignInLink, event::Event};
 
 use crate::{
     App, Error, Result,
+    pki::ClientCertificate,
     store::{Pass, Token, Tx},
     timeline::{self, Actor},
     vault::{random_token, sha256},
@@ -21,6 +22,34 @@ impl Operator {
     pub fn name(&self) -> &str {
         &self.0.name
     }
+}
+
+/// Who may upload facts and reports, and ask the node classifier.
+pub(crate) enum Tool {
+    Operator(Operator),
+    /// It may do nothing else.
+    Client(Name),
+}
+
+impl Tool {
+    pub(crate) fn actor(&self) -> Actor<'_> {
+        match self {
+            Self::Operator(operator) => Actor::Operator(operator),
+            Self::Client(name) => Actor::Client(name),
+        }
+    }
+}
+
+/// An agent's certificate is from the same CA, and is no client's.
+pub(crate) async fn by_certificate(app: &App, certificate: ClientCertificate) -> Result<Tool> {
+    let client = app.store.read().await?.client_by_key(certificate.key_hash).await?;
+    let client = client.filter(|_| app.now() <= certificate.expires_at);
+    client.map(|client| Tool::Client(client.name)).ok_or_else(|| {
+        Error::Unauthenticated(
+            "the certificate is expired, revoked or no client's: `lariat client issue` makes one"
+                .into(),
+        )
+    })
 }
 
 /// A signed-in browser.

@@ -3,7 +3,7 @@
 use std::{ops::Deref, path::PathBuf, sync::Arc};
 
 use jiff::Timestamp;
-use lariat_model::HostName;
+use lariat_model::{HostName, text};
 use tokio::sync::Notify;
 
 use crate::{
@@ -12,9 +12,9 @@ use crate::{
     bmc, console, directory,
     executable::Executables,
     pki::Ca,
-    power,
+    power, roles,
     site::Site,
-    store::{HostRow, Journal, Store, Tx},
+    store::{HostId, HostRow, Journal, Store, Tx},
     timeline,
     vault::Vault,
 };
@@ -36,6 +36,7 @@ pub struct Parts {
     pub(crate) consoles: console::Hub,
     pub(crate) executables: Executables,
     pub(crate) directory: directory::Cache,
+    pub(crate) upkeep: roles::Upkeep,
     pub(crate) exchanges: timeline::RateLimit,
     /// Saves the worker its wait when there is a new build or pull.
     pub(crate) work_waiting: Notify,
@@ -66,6 +67,7 @@ impl App {
             consoles: Default::default(),
             executables: Default::default(),
             directory: Default::default(),
+            upkeep: Default::default(),
             exchanges: Default::default(),
             work_waiting: Notify::new(),
             #[cfg(test)]
@@ -109,4 +111,35 @@ pub(crate) async fn host_named(tx: &mut Tx, name: &HostName) -> Result<HostRow> 
 pub(crate) async fn lock_host_named(tx: &mut Tx, name: &HostName) -> Result<HostRow> {
     let id = tx.host_id_by_name(name).await?.ok_or_else(|| no_such_host(name))?;
     tx.lock_host(id).await?.ok_or_else(|| no_such_host(name))
+}
+
+/// The first host with one of these short or full names, as other tools write them.
+pub(crate) async fn host_known_as(tx: &mut Tx, names: &[&str]) -> Result<Option<HostId>> {
+    let domain = tx.catalog().await?.domain;
+    for name in names.iter().map(|name| name.trim_end_matches('.')) {
+        let (short, rest) =
+            name.split_once('.').map_or((name, None), |(short, rest)| (short, Some(rest)));
+        // The same short name in another domain is another machine.
+        let is_ours = rest
+            .zip(domain.as_ref())
+            .is_none_or(|(rest, ours)| rest.eq_ignore_ascii_case(ours.as_str()));
+        if let (true, Ok(short)) = (is_ours, short.parse::<HostName>())
+            && let Some(id) = tx.host_id_by_name(&short).await?
+        {
+            return Ok(Some(id));
+        }
+    }
+    Ok(None)
+}
+
+/// For an upload, which adds no host.
+pub(crate) async fn lock_host_known_as(tx: &mut Tx, names: &[&str]) -> Result<HostRow> {
+    let unknown = || {
+        let name = text::line(names.last().unwrap_or(&""), 255);
+        Error::Invalid(format!(
+            "`name`: there is no host named {name}; add it to the inventory first"
+        ))
+    };
+    let id = host_known_as(tx, names).await?.ok_or_else(unknown)?;
+    tx.lock_host(id).await?.ok_or_else(unknown)
 }

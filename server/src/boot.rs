@@ -10,13 +10,13 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use lariat_model::{Mac, event::Event};
+use lariat_model::{Mac, event::Event, inventory::Architecture};
 
 use crate::{
     App, Error, Peer, Result, config, directory, discovery,
     http::{Parsed, files},
     loaders::Loader,
-    provision::boot,
+    provision::{boot, enrollment, updates},
     timeline::{self, Actor},
 };
 
@@ -28,6 +28,8 @@ pub(crate) fn routes(app: &App) -> Router {
         .route("/boot/files/{mac}/{name}", get(file))
         .route("/boot/flatcar/{mac}/{version}/{name}", get(flatcar_file))
         .route("/boot/loaders/{name}", get(loader))
+        .route("/boot/enroll.sh", get(enroll_script))
+        .route("/boot/agents/{architecture}", get(agent))
         .nest_service("/files", files::folder(app.data_dir.join("files")))
         .with_state(app.clone())
 }
@@ -94,6 +96,20 @@ async fn flatcar_file(
 ) -> Result<Response> {
     let is_download = request.method() == Method::GET;
     send(boot::flatcar_file(&app, mac.parse()?, &version, &name, is_download).await, request).await
+}
+
+async fn enroll_script(State(app): State<App>) -> Response {
+    text("text/plain", enrollment::script(&app).await)
+}
+
+async fn agent(
+    State(app): State<App>,
+    Parsed(architecture): Parsed<Architecture>,
+    request: Request,
+) -> Result<Response> {
+    let digest = updates::current(&app, architecture).await;
+    let none = |_| Error::NotFound("the server has no agent for that architecture".into());
+    send(digest.map(|digest| app.blobs.path(digest)).map_err(none), request).await
 }
 
 async fn send(blob: Result<PathBuf>, request: Request) -> Result<Response> {

@@ -82,7 +82,8 @@ impl DataDir {
                 (certificate, vault.open(Purpose::CaKey, &sealed).ok_or_else(wrong_key)?)
             }
             None => {
-                let (certificate, key) = Ca::generate(Timestamp::now()).map_err(unusable)?;
+                let (certificate, key) =
+                    Ca::generate("Lariat", Timestamp::now()).map_err(unusable)?;
                 tx.set_setting("ca_certificate", &certificate).await?;
                 tx.set_setting("ca_key", &vault.seal(Purpose::CaKey, &key)).await?;
                 (certificate, key)

@@ -24,6 +24,10 @@ mod unattended;
 pub mod discovery;
 pub mod service;
 
+pub mod upkeep;
+
+pub mod reports;
+
 pub mod provision;
 
 pub mod bmc_setup;
@@ -34,6 +38,8 @@ pub mod power;
 
 pub mod inventory;
 
+mod roles;
+
 mod config;
 
 pub mod leases;
@@ -42,6 +48,8 @@ mod directory;
 pub mod facts;
 mod images;
 mod ipam;
+
+mod clients;
 
 pub mod access;
 pub mod timeline;

@@ -1,10 +1,8 @@
 //! Renders `boot-templates/`. A file of the same name in the data folder takes a template's place.
 
-mod filters;
+use std::{collections::BTreeMap, io, path::Path};
 
-use std::{io, path::Path};
-
-pub(crate) use filters::data_url;
+use lariat_render::filters;
 use minijinja::{
     AutoEscape, Environment, ErrorKind, UndefinedBehavior, syntax::SyntaxConfig, value::Serde,
 };
@@ -135,6 +133,19 @@ fn environment(data_dir: &Path) -> Result<Environment<'static>, minijinja::Error
     let overrides = data_dir.join("boot-templates");
     env.set_loader(move |name| load(&overrides, name));
     Ok(env)
+}
+
+/// The text of each file under `folder`, by its path from there.
+pub(crate) fn folder(data_dir: &Path, folder: &str) -> Result<BTreeMap<String, String>, String> {
+    let (overrides, prefix) = (data_dir.join("boot-templates"), format!("{folder}/"));
+    let mut files = BTreeMap::new();
+    for name in BuiltIn::iter() {
+        if let Some(rest) = name.strip_prefix(&prefix) {
+            let text = load(&overrides, &name).map_err(|error| crate::error::chain(&error))?;
+            files.extend(text.map(|text| (rest.to_owned(), text)));
+        }
+    }
+    Ok(files)
 }
 
 fn load(overrides: &Path, name: &str) -> Result<Option<String>, minijinja::Error> {

@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use lariat_model::{HostName, api::Entry, event::Event};
+use lariat_model::{HostName, Name, api::Entry, event::Event};
 
 use crate::{
     App, Result,
@@ -21,6 +21,7 @@ const EXCHANGES_A_MINUTE: u32 = 120;
 #[derive(Clone, Copy)]
 pub(crate) enum Actor<'a> {
     Operator(&'a Operator),
+    Client(&'a Name),
     Agent,
     /// Firmware or a live system, known by no more than its MAC.
     Machine,
@@ -30,6 +31,7 @@ pub(crate) enum Actor<'a> {
 fn new_event(app: &App, actor: Actor<'_>, host: Option<HostId>, event: Event) -> NewEvent {
     let actor = match actor {
         Actor::Operator(operator) => operator.name(),
+        Actor::Client(name) => &format!("client {name}"),
         Actor::Agent => "agent",
         Actor::Machine => "machine",
         Actor::Server => "lariat",

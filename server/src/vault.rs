@@ -14,6 +14,9 @@ use secrecy::{ExposeSecret, SecretString};
 pub(crate) enum Purpose {
     CaKey,
     BmcPassword,
+    RoleCaKey,
+    RoleSecret,
+    RolePart,
 }
 
 impl Purpose {
@@ -21,6 +24,9 @@ impl Purpose {
         Aad::from(match self {
             Self::CaKey => "ca key",
             Self::BmcPassword => "bmc password",
+            Self::RoleCaKey => "role ca key",
+            Self::RoleSecret => "role secret",
+            Self::RolePart => "role part",
         })
     }
 }
@@ -68,6 +74,11 @@ impl Vault {
     pub(crate) fn derive(&self, seed: &str) -> String {
         hex::encode(hmac::sign(&self.deriving, seed.as_bytes()))
     }
+
+    /// Names text that may hold a secret, and is no help in guessing that.
+    pub(crate) fn fingerprint(&self, text: &str) -> Digest {
+        sha256(self.derive(&format!("fingerprint {}", sha256(text))))
+    }
 }
 
 /// 256 random bits in hex. They cannot be guessed, so a plain hash is enough to store.
@@ -96,6 +107,12 @@ pub(crate) fn random_bmc_password() -> SecretString {
             return password.into_iter().map(char::from).collect::<String>().into();
         }
     }
+}
+
+/// Letters and digits, which no file format or URL needs escaped.
+pub(crate) fn random_word(length: usize) -> SecretString {
+    let bytes = std::iter::repeat_with(random::<64>).flatten();
+    bytes.filter(u8::is_ascii_alphanumeric).take(length).map(char::from).collect::<String>().into()
 }
 
 pub(crate) fn sha256(data: impl AsRef<[u8]>) -> Digest {

@@ -1,4 +1,4 @@
-//! Does the work that the database says is waiting: builds' steps, pulls and trimming.
+//! Does the work that the database says is waiting: builds' steps, pulls, renderings and trimming.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -7,7 +7,7 @@ use tokio::{
     time::{Instant, MissedTickBehavior},
 };
 
-use crate::{App, Result, directory, images, provision::steps};
+use crate::{App, Result, directory, images, provision::steps, roles};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const TRIM_EVERY: Duration = Duration::from_secs(600);
@@ -16,6 +16,7 @@ const TRIM_EVERY: Duration = Duration::from_secs(600);
 enum Job {
     Build(i64),
     Pull(String),
+    Render,
     Trim,
 }
 
@@ -73,6 +74,8 @@ async fn look(app: &App, jobs: &mut Jobs) -> Result<()> {
         let (app, job) = (app.clone(), Job::Pull(upstream.to_string()));
         jobs.start(job, async move { images::run_pull(&app, &upstream).await });
     }
+    jobs.start(Job::Render, roles::keep_up(app.clone()));
+    app.upkeep.spread_news(app).await?;
     directory::refresh(app).await
 }
 
@@ -80,5 +83,9 @@ async fn trim(app: App) -> Result<()> {
     let mut tx = app.store.write().await?;
     tx.trim_events(app.now()).await?;
     tx.trim_passes(app.now()).await?;
+    tx.commit().await?;
+    let mut tx = app.store.write().await?;
+    tx.lock_inventory().await?;
+    tx.trim_revisions().await?;
     Ok(tx.commit().await?)
 }

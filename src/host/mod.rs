@@ -28,7 +28,7 @@ use crate::{
     catalog,
     client::Client,
     output::{Output, ago, fields},
-    provision,
+    provision, reports,
 };
 
 /// Has `--help` list an enum's words.
@@ -69,6 +69,8 @@ pub(crate) enum Command {
     Bmc(bmc::Command),
     #[command(flatten)]
     Service(service::Command),
+    #[command(flatten)]
+    Reports(reports::Command),
     /// Print a host's timeline
     Events { name: HostName },
     /// Print a host's hardware, or with --json all of its facts
@@ -76,7 +78,8 @@ pub(crate) enum Command {
     /// Print what a host is given, with secrets masked
     ///
     /// `ipxe` is the script that it would get now, and `install` the one for a build. `ignition`
-    /// is the installed system's first-boot config, and `live` the live system's. `answer` is a
+    /// is the installed system's first-boot config, `config` all that its roles declare, and
+    /// `live` the live system's config. `answer` is a
     /// custom installer's answer file.
     Render {
         name: HostName,
@@ -116,6 +119,7 @@ pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Resul
         Command::Health(command) => health::run(client, out, command).await,
         Command::Bmc(command) => bmc::run(client, out, command).await,
         Command::Service(command) => service::run(client, out, command).await,
+        Command::Reports(command) => reports::run(client, out, command).await,
         Command::Events { name } => {
             let entries = client.list(&format!("hosts/{name}/events"), "", "").await?;
             out.table(&entries, ["TIME", "BY", "EVENT"], |entry: Entry| {
@@ -182,6 +186,8 @@ fn describe(host: &HostView) -> String {
         ("group", Some(declared.group.to_string())),
         ("image", status.effective.image.as_ref().map(ToString::to_string)),
         ("built from", status.built_from.as_ref().map(ToString::to_string)),
+        ("roles", Some(text::list(&status.effective.roles))),
+        ("config", status.discovered.is_none().then(|| reports::standing(&status.config))),
         ("arch", status.architecture().map(|architecture| architecture.to_string())),
         ("macs", Some(text::list(&declared.macs))),
         ("addresses", Some(addresses.collect::<Vec<_>>().join("\n"))),

@@ -2,11 +2,14 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod agent;
 mod console;
+mod foreman;
 mod health;
 mod hosts;
 mod inventory_files;
 mod power;
+mod roles;
 mod service;
 mod serving;
 
@@ -60,6 +63,26 @@ impl Site {
             );
             thread::sleep(Duration::from_millis(20));
         }
+    }
+
+    /// The address of the HTTPS port.
+    fn https(&self) -> String {
+        let address = |log: &str| {
+            log.split("https://").nth(1)?.split([' ', '\n', ',']).next().map(String::from)
+        };
+        self.eventually("the HTTPS port", || address(&self.read("log")))
+    }
+
+    /// The limit is only there to end a failing test.
+    #[track_caller]
+    fn eventually<T>(&self, what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+        let found = (0..1_200).find_map(|_| {
+            look().or_else(|| {
+                thread::sleep(Duration::from_millis(100));
+                None
+            })
+        });
+        found.unwrap_or_else(|| panic!("waited in vain for {what}\n{}", self.read("log")))
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -45,15 +45,21 @@ impl Image {
                 needs: Needs { memory_mib: 4096, disk_mib: 16 << 10, emulated_cpu: "max" },
             },
             None => Self {
-                folder: Command::new(checkout("tests/os/build"))
-                    .stderr(Stdio::inherit())
-                    .run()?
-                    .into(),
+                folder: Self::build_own()?,
                 kernel_args: LAB_KERNEL_ARGS,
                 // The fewer vector instructions a guest finds, the faster it is emulated.
                 needs: Needs { memory_mib: 1536, disk_mib: 2 << 10, emulated_cpu: "qemu64" },
             },
         })
+    }
+
+    /// That of the lab's own OS, whatever its machines boot.
+    pub(crate) fn own_rootfs() -> Result<PathBuf> {
+        file_named(&Self::build_own()?, "rootfs")
+    }
+
+    fn build_own() -> Result<PathBuf> {
+        Ok(Command::new(checkout("tests/os/build")).stderr(Stdio::inherit()).run()?.into())
     }
 
     /// Its entry in the inventory.

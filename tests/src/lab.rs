@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 
 use crate::image::{Image, Needs};
 use crate::process::print_tail;
-use crate::wait::START_DEADLINE;
-use crate::{GUEST_DEADLINE, Host, Machine, MachineSpec, Network, Run, Server, wait_for};
+use crate::{
+    Container, GUEST_DEADLINE, Host, Login, Machine, MachineSpec, Network, Run, Server, wait_for,
+};
 
 const GROUP: &str = "rack";
 const DOMAIN: &str = "lab.example.org";
@@ -83,6 +84,13 @@ impl Lab {
         Ok(name)
     }
 
+    /// Declares a host, and starts a container with its MAC and its address. It has no agent yet.
+    pub fn add_container(&self, name: &str, mac: &str) -> Result<Container> {
+        self.server.lariat(&format!("host set {name} group={GROUP} macs=['{mac}']"))?;
+        let address = address_in(&self.server.host(name)?, "private")?;
+        Container::start(&self.network, &Image::own_rootfs()?, mac, address)
+    }
+
     pub fn machine(&self, name: &str) -> Result<&Machine> {
         let machine = self.machines.iter().find(|machine| machine.name() == name);
         machine.with_context(|| format!("the lab has no machine {name}"))
@@ -107,29 +115,19 @@ impl Lab {
         self.wait_for_host(name, kind, |_| Ok(self.server.count_events(name, kind)? > 0)).map(drop)
     }
 
-    /// Runs a shell command on the host as `core`, with the key that the inventory gave it. The
-    /// agent may check in before sshd listens, so this waits for a login to succeed.
+    /// Runs a shell command on the host as `core`, with the key that the inventory gave it.
     pub fn ssh(&self, name: &str, command: &str) -> Result<String> {
+        self.login(name)?.run(command)
+    }
+
+    /// It goes on working while the server is down.
+    pub fn login(&self, name: &str) -> Result<Login> {
         let address = address_in(&self.server.host(name)?, "private")?;
-        let ssh = |command| {
-            let mut ssh = self.network.namespace().command("ssh");
-            ssh.args(["-F", "none", "-l", "core", "-i"]).arg(&self.ssh_key);
-            for option in [
-                "BatchMode=yes",
-                "ConnectTimeout=30",
-                "IdentitiesOnly=yes",
-                "LogLevel=error",
-                // Each install makes a new host key.
-                "StrictHostKeyChecking=no",
-                "UserKnownHostsFile=/dev/null",
-            ] {
-                ssh.args(["-o", option]);
-            }
-            ssh.arg(address.to_string()).arg(command).run()
-        };
-        // If the wait runs out, the attempt after it reports why.
-        let _ = wait_for("sshd", 2 * START_DEADLINE, || Ok(ssh("true").ok()));
-        ssh(command)
+        Ok(Login {
+            namespace: self.network.namespace().clone(),
+            key: self.ssh_key.clone(),
+            address,
+        })
     }
 
     /// Waits for the first check-in after a build, and checks all that a built host promises.

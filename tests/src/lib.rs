@@ -4,11 +4,13 @@
 //! A [`Lab`] is the whole of it. A test that needs no guest takes only a [`Network`] and a
 //! [`Server`]. Each piece removes what it made when it is dropped, and all of them need root.
 
+mod container;
 mod disk;
 mod forwarder;
 mod host;
 mod image;
 mod lab;
+mod login;
 mod machine;
 mod namespace;
 mod network;
@@ -20,9 +22,11 @@ mod wait;
 
 use std::path::{Path, PathBuf};
 
+pub use container::Container;
 pub use disk::{Disk, DiskSpec};
 pub use host::{Build, Event, Failure, Host};
 pub use lab::{Lab, scenario};
+pub use login::Login;
 pub use machine::{BootDevice, Firmware, Machine, MachineSpec};
 pub use namespace::Namespace;
 pub use network::Network;

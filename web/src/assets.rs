@@ -18,6 +18,7 @@ const STYLE: &str = concat!(
     include_str!("../assets/pages.css"),
     include_str!("../assets/console.css"),
     include_str!("../assets/health.css"),
+    include_str!("../assets/reports.css"),
     include_str!("../assets/service.css"),
 );
 

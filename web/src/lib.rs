@@ -13,6 +13,7 @@ mod leases;
 mod notice;
 mod page;
 mod pager;
+mod reports;
 mod sign_in;
 mod subnets;
 mod visitor;
@@ -45,6 +46,7 @@ pub fn pages(app: App) -> Router {
         .merge(hosts::service::routes())
         .route("/add-host", get(edit::blank).post(edit::add))
         .merge(discovery::routes())
+        .merge(reports::routes())
         .route("/subnets", get(subnets::page))
         .route("/subnets/release", post(subnets::release))
         .route("/leases", get(leases::page))

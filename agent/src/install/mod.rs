@@ -1,5 +1,6 @@
 //! One attempt to install: check, ask leave, write, read back.
 
+mod commands;
 mod efi;
 mod first_boot;
 mod flatcar;
@@ -15,7 +16,7 @@ use std::{
 use anyhow::{Context, Result};
 use lariat_model::{
     Digest,
-    agent::{Install, Leave, Report, files, routes},
+    agent::{Install, Leave, Report, RoleCommand, files, routes},
     inventory::{Disk, Firmware},
 };
 use serde::{Deserialize, Serialize};
@@ -52,6 +53,7 @@ struct Written {
     disk: Disk,
     target: String,
     expected: Expected,
+    commands: Vec<RoleCommand>,
 }
 
 /// The report of this boot's install, if the installer has already run to its end or been refused.
@@ -90,7 +92,8 @@ pub(crate) async fn run(state: &State, client: &Client, order: &Install) -> Resu
         Family::Flatcar => flatcar::grub_lines(order),
     };
     let expected = Expected { family, digest, grub_lines };
-    let written = Written { target: drive.target().into(), disk: drive.disk, expected };
+    let commands = order.commands.clone();
+    let written = Written { target: drive.target().into(), disk: drive.disk, expected, commands };
     let command = installer::command(&written.target, FIRST_BOOT, order);
     if let Err(stopped) = installer::run(command, client).await {
         return end(state, stopped.report(family, &written.disk));
@@ -166,6 +169,12 @@ async fn finish(client: &Client, written: &Written) -> Report {
     };
     client.note(&format!("Read the first-boot config back from {}", written.disk)).await;
 
+    for command in &written.commands {
+        client.note(&format!("Running the command of role {}", command.role)).await;
+        if let Err(failure) = commands::run(command, &written.target).await {
+            return failure.report(&format!("{} is written but was not booted", written.disk));
+        }
+    }
     if machine::firmware(Path::new("/")) == Firmware::Uefi {
         // Not a failure: most firmware finds the disk's fallback loader by itself.
         let note =

@@ -47,6 +47,12 @@ pub(crate) async fn identity(declared: &[Mac]) -> Identity {
     identify(root, &nics::find(root).await, declared)
 }
 
+/// Of every interface. A container has no physical NIC.
+pub(crate) fn macs_in_use() -> Vec<Mac> {
+    let interfaces = fs::read_dir("/sys/class/net").into_iter().flatten().flatten();
+    interfaces.filter_map(|it| read(it.path().join("address"))?.parse().ok()).take(256).collect()
+}
+
 /// A USB adapter goes from machine to machine, so it counts only where the operator says so.
 fn identify(root: &Path, nics: &[Nic], declared: &[Mac]) -> Identity {
     let own = nics.iter().filter(|nic| !nic.usb || declared.contains(&nic.mac));

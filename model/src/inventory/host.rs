@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, net::IpAddr};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Architecture, Bmc, Console, DiskSelector, Firmware, KernelArg, LocalBoot, Network, Purpose,
-    SshKey, Subnet, bmc, is_default, unsupported,
+    Architecture, Bmc, Console, DiskSelector, Drift, Firmware, KernelArg, LocalBoot, Network,
+    Puppet, Purpose, SshKey, Subnet, bmc, is_default, no_wipe, short_or_long,
 };
 use crate::{Mac, Name, bmc_setup::BmcSetup};
 
@@ -47,9 +47,15 @@ macro_rules! with_group_keys {
             pub auto_updates: Option<bool>,
             #[serde(default, skip_serializing_if = "is_default")]
             pub bmc_setup: Option<BmcSetup>,
-            #[serde(default, skip_serializing, deserialize_with = "unsupported::roles")]
-            pub roles: (),
-            #[serde(default, skip_serializing, deserialize_with = "unsupported::wipe")]
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub roles: Option<Vec<Name>>,
+            #[serde(default, deserialize_with = "short_or_long", skip_serializing_if = "is_default")]
+            pub drift: Option<Drift>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub agent_updates: Option<bool>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub puppet: Option<Box<Puppet>>,
+            #[serde(default, skip_serializing, deserialize_with = "no_wipe")]
             pub wipe: (),
         }
     };
@@ -95,6 +101,14 @@ pub struct Effective {
     /// None where it is off.
     #[serde(default)]
     pub bmc_setup: Option<BmcSetup>,
+    #[serde(default)]
+    pub roles: Vec<Name>,
+    #[serde(default)]
+    pub drift: Drift,
+    #[serde(default)]
+    pub agent_updates: bool,
+    #[serde(default)]
+    pub puppet: Option<Box<Puppet>>,
 }
 
 impl Effective {
@@ -134,6 +148,10 @@ macro_rules! inherit {
             disk: own_or(&$own.disk, &$group.disk),
             auto_updates: $own.auto_updates.or($group.auto_updates).unwrap_or(false),
             bmc_setup: own_or(&$own.bmc_setup, &$group.bmc_setup).filter(BmcSetup::is_on),
+            roles: own_or(&$own.roles, &$group.roles).unwrap_or_default(),
+            drift: own_or(&$own.drift, &$group.drift).unwrap_or_default(),
+            agent_updates: $own.agent_updates.or($group.agent_updates).unwrap_or(true),
+            puppet: own_or(&$own.puppet, &$group.puppet),
         }
     };
 }
@@ -165,7 +183,10 @@ impl Host {
             disk: None,
             auto_updates: None,
             bmc_setup: None,
-            roles: (),
+            roles: None,
+            drift: None,
+            agent_updates: None,
+            puppet: None,
             wipe: (),
         }
     }

@@ -1,4 +1,4 @@
-//! What an operator declares: subnets, images, groups and hosts.
+//! What an operator declares: subnets, images, roles, secrets, groups and hosts.
 //!
 //! These types refuse what is wrong in one value. What is wrong between values (an overlap, a
 //! clash, a missing group) is for the server's planner to find.
@@ -10,7 +10,10 @@ mod disk;
 mod host;
 mod image;
 mod network;
+mod role;
+mod role_secret;
 mod subnet;
+mod upkeep;
 
 use std::collections::BTreeMap;
 
@@ -24,8 +27,11 @@ pub use network::{
     Bond, BondMode, Bridge, Ethernet, HashPolicy, LacpRate, Link, LinkKind, LinkName, Network, Nic,
     Vlan,
 };
+pub use role::{Check, LARGEST_ROLE, MOST_ROLE_FILES, Role, RoleCertificate, RoleFile, Usage};
+pub use role_secret::{LARGEST_SECRET, RoleSecret};
 use serde::{Deserialize, Deserializer, Serialize, de};
 pub use subnet::{AddressRange, Dhcp, Purpose, Route, Subnet};
+pub use upkeep::{Classes, Drift, DriftAction, Puppet};
 
 use crate::{Domain, HostName, Name, words};
 
@@ -44,13 +50,18 @@ pub struct Inventory {
     pub groups: BTreeMap<Name, Group>,
     #[serde(default, deserialize_with = "named")]
     pub hosts: BTreeMap<HostName, Host>,
-    #[serde(default, skip_serializing, deserialize_with = "unsupported::roles")]
-    pub roles: (),
+    #[serde(default, deserialize_with = "named", skip_serializing_if = "is_default")]
+    pub roles: BTreeMap<Name, Role>,
+    #[serde(default, deserialize_with = "named", skip_serializing_if = "is_default")]
+    pub secrets: BTreeMap<Name, RoleSecret>,
+    /// For every host. They are merged by key with those already applied, and null removes one.
+    #[serde(default, deserialize_with = "named", skip_serializing_if = "is_default")]
+    pub params: Params,
 }
 
 words! {
     /// The kinds of thing in an inventory.
-    Kind { Subnet = "subnet", Image = "image", Group = "group", Host = "host" }
+    Kind { Subnet = "subnet", Image = "image", Role = "role", Secret = "secret", Group = "group", Host = "host" }
 }
 
 /// The inventory format's version, which is 1.
@@ -123,20 +134,44 @@ where
     deserializer.deserialize_option(Named(BTreeMap::new()))
 }
 
-/// Keys that are reserved. To accept one and do nothing would mislead.
-mod unsupported {
-    use serde::{Deserializer, de::Error};
+/// A map of keys, or the text that is short for one. `#[serde(untagged)]` would lose the reason for
+/// a refusal.
+fn short_or_long<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + std::str::FromStr<Err: std::fmt::Display>,
+{
+    struct Either<T>(std::marker::PhantomData<T>);
 
-    macro_rules! keys {
-        ($($key:ident),+) => {$(
-            pub(super) fn $key<'de, D: Deserializer<'de>>(_: D) -> Result<(), D::Error> {
-                let key = stringify!($key);
-                Err(Error::custom(format!("this Lariat does not support `{key}`: remove the key")))
-            }
-        )+};
+    impl<'de, T> de::Visitor<'de> for Either<T>
+    where
+        T: Deserialize<'de> + std::str::FromStr<Err: std::fmt::Display>,
+    {
+        type Value = Option<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a string or a map")
+        }
+
+        fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+            text.parse().map(Some).map_err(E::custom)
+        }
+
+        fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+            T::deserialize(de::value::MapAccessDeserializer::new(map)).map(Some)
+        }
     }
 
-    keys!(roles, wipe);
+    deserializer.deserialize_any(Either(std::marker::PhantomData))
+}
+
+/// The key is reserved. To accept it and do nothing would mislead.
+fn no_wipe<'de, D: Deserializer<'de>>(_: D) -> Result<(), D::Error> {
+    Err(de::Error::custom("this Lariat does not support `wipe`: remove the key"))
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -157,13 +192,19 @@ mod tests {
     #[test]
     fn what_is_not_supported_is_refused_by_name() {
         for (inventory, name) in [
-            (json!({"roles": {}}), "`roles`"),
-            (json!({"groups": {"a": {"roles": ["motd"]}}}), "`roles`"),
             (json!({"groups": {"a": {"wipe": true}}}), "`wipe`"),
             (json!({"images": {"a": {"family": "windows"}}}), "`windows`"),
         ] {
             let refusal = refusal(inventory);
             assert!(refusal.contains(name) && refusal.contains("support"), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn a_secret_in_the_wrong_form_is_not_quoted() {
+        for secret in [json!(7_654_321), json!({"generate": "7654321"}), json!({"7654321": 1})] {
+            let refusal = refusal(json!({"secrets": {"a": secret}}));
+            assert!(refusal.contains("{env: NAME}") && !refusal.contains("7654321"), "{refusal}");
         }
     }
 

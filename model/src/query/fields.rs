@@ -2,11 +2,13 @@
 
 use std::net::IpAddr;
 
+use jiff::{Timestamp, tz::TimeZone};
 use serde_json::Value;
 
 use crate::{
     Mac, Size,
     api::{FactsView, HostView},
+    lifecycle::HostState,
     text,
 };
 
@@ -21,9 +23,37 @@ const OF_HOST: &[&str] = &[
     "ip",
     "power",
     "inactive",
+    "role",
+    "config",
+    "domain",
+    "subnet",
+    "build",
+    "last_report",
 ];
 const OF_FACTS: &[&str] =
-    &["vendor", "model", "serial", "cpus", "memory", "disks", "disk", "switch", "port"];
+    &["vendor", "model", "serial", "cpus", "memory", "disks", "disk", "switch", "port", "os"];
+
+/// Lariat's name for a field that Foreman has too.
+pub(super) fn own_name(field: &str) -> String {
+    match field {
+        "host" | "host.name" | "certname" => "name".into(),
+        "hostgroup" | "hostgroup_name" | "hostgroup_title" | "hostgroup_fullname" => "group".into(),
+        "ip6" | "has_ip" | "has_ip6" => "ip".into(),
+        "has_mac" => "mac".into(),
+        "subnet.name" | "subnet6" | "subnet6.name" => "subnet".into(),
+        _ if field.starts_with("facts.") => field.replace("::", "."),
+        _ => field.into(),
+    }
+}
+
+/// Seconds since 1970, from `2026-01-31`, `2026-01-31 12:00` (UTC) or `35 minutes ago`.
+pub(super) fn moment(text: &str) -> Option<i64> {
+    let ago =
+        |span: jiff::Span| Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_add(span).ok();
+    let civil = |time: jiff::civil::DateTime| time.to_zoned_datetime(TimeZone::UTC).ok();
+    let zoned = || text.parse().ok().and_then(ago).or_else(|| text.parse().ok().and_then(civil));
+    text.parse().ok().or_else(|| Some(zoned()?.timestamp())).map(Timestamp::as_second)
+}
 
 pub(super) fn check(field: &str) -> Result<(), String> {
     if OF_HOST.contains(&field) || field.starts_with("params.") || is_of_facts(field) {
@@ -72,6 +102,13 @@ pub(super) fn values(
             .chain(status.discovered.as_ref().map(|seen| &seen.address))),
         "power" => all([status.power]),
         "inactive" => all([status.inactive]),
+        "role" => all(&status.effective.roles),
+        "config" => all([status.config.state]),
+        "domain" => all(status.fqdn.split_once('.').map(|(_, domain)| domain)),
+        "subnet" => all(status.addresses.keys()),
+        "build" => all([status.state == HostState::Building]),
+        "last_report" => all(status.config.last_report.map(Timestamp::as_second)),
+        "os" => all(facts.get("os").and_then(|os| os["name"].as_str())),
         "vendor" => all(&hardware.vendor),
         "model" => all(&hardware.model),
         "serial" => all(&hardware.serial),

@@ -3,7 +3,9 @@
 //! ```text
 //! query := all ("or" all)*
 //! all   := one ("and"? one)*
-//! one   := "not" one | "(" query ")" | TEXT OP TEXT | TEXT
+//! one   := "not" one | "(" query ")" | TEXT OP TEXT | TEXT ("^" | "!^") list
+//!        | ("set?" | "null?") TEXT | TEXT
+//! list  := "(" TEXT ("," TEXT)* ")"
 //! ```
 
 mod fields;
@@ -11,11 +13,13 @@ mod fields;
 use std::{iter::Peekable, str::FromStr, vec::IntoIter};
 
 use fields::canonical;
+use wildmatch::WildMatch;
 
 use crate::{
     Invalid, Size,
     api::{FactsView, HostView},
     lifecycle::HostState,
+    report::ConfigState,
     text, words,
 };
 
@@ -29,6 +33,8 @@ pub enum Query {
     All(Vec<Query>),
     Not(Box<Query>),
     Word(String),
+    /// The field has a value.
+    Has(String),
     Compare {
         field: String,
         operator: Operator,
@@ -68,10 +74,15 @@ impl Query {
                 let mac = canonical("mac", word);
                 values.any(|value| value.contains(word.as_str()) || value == mac)
             }
+            Self::Has(field) => !values(field).is_empty(),
             Self::Compare { field, operator, value } => {
                 operator.holds(&values(field), &canonical(field, value))
             }
         }
+    }
+
+    fn unless(self, is_negated: bool) -> Self {
+        if is_negated { Self::Not(Box::new(self)) } else { self }
     }
 
     pub fn needs_facts(&self) -> bool {
@@ -79,7 +90,7 @@ impl Query {
             Self::Any(queries) | Self::All(queries) => queries.iter().any(Self::needs_facts),
             Self::Not(query) => query.needs_facts(),
             Self::Word(_) => false,
-            Self::Compare { field, .. } => fields::is_of_facts(field),
+            Self::Has(field) | Self::Compare { field, .. } => fields::is_of_facts(field),
         }
     }
 }
@@ -90,7 +101,12 @@ impl Operator {
         let mut orders = values.iter().filter_map(|value| order(value));
         match self {
             Self::Equals => values.iter().any(|value| value == wanted),
-            Self::Contains => values.iter().any(|value| value.contains(wanted)),
+            Self::Contains => {
+                let pattern = (wanted.contains(['*', '%']))
+                    .then(|| WildMatch::new(&wanted.replace('%', "*")));
+                let fits = |value: &str| pattern.as_ref().is_some_and(|it| it.matches(value));
+                values.iter().any(|value| value.contains(wanted) || fits(value))
+            }
             Self::Differs => !Self::Equals.holds(values, wanted),
             Self::Lacks => !Self::Contains.holds(values, wanted),
             Self::AtLeast => orders.any(|order| order.is_ge()),
@@ -108,6 +124,8 @@ enum Token {
     And,
     Or,
     Not,
+    /// With whether the value must be among those listed.
+    Among(bool),
     Operator(Operator),
     Text(String),
 }
@@ -119,6 +137,10 @@ fn tokens(mut rest: &str) -> Result<Vec<Token>, String> {
         let Some(first) = rest.chars().next() else { return Ok(tokens) };
         let operator = Operator::ALL.iter().find(|operator| rest.starts_with(operator.as_str()));
         let (token, length) = match (first, operator) {
+            _ if rest.starts_with("==") => (Token::Operator(Operator::Equals), 2),
+            _ if rest.starts_with("<>") => (Token::Operator(Operator::Differs), 2),
+            _ if opens_list(rest, "^") => (Token::Among(true), 1),
+            _ if opens_list(rest, "!^") => (Token::Among(false), 2),
             (_, Some(&operator)) => (Token::Operator(operator), operator.as_str().len()),
             ('(', _) => (Token::Open, 1),
             (')', _) => (Token::Close, 1),
@@ -131,8 +153,8 @@ fn tokens(mut rest: &str) -> Result<Vec<Token>, String> {
                 let ends = |c: char| c.is_whitespace() || "()\"!=~<>".contains(c);
                 let word = &rest[..rest.find(ends).unwrap_or(rest.len())];
                 let token = match word.to_lowercase().as_str() {
-                    "and" => Token::And,
-                    "or" => Token::Or,
+                    "and" | "&&" | "&" => Token::And,
+                    "or" | "||" | "|" => Token::Or,
                     "not" => Token::Not,
                     _ => Token::Text(word.into()),
                 };
@@ -142,6 +164,10 @@ fn tokens(mut rest: &str) -> Result<Vec<Token>, String> {
         tokens.push(token);
         rest = &rest[length..];
     }
+}
+
+fn opens_list(text: &str, sign: &str) -> bool {
+    text.strip_prefix(sign).is_some_and(|rest| rest.trim_start().starts_with('('))
 }
 
 struct Parser(Peekable<IntoIter<Token>>);
@@ -176,30 +202,64 @@ impl Parser {
                 Ok(query)
             }
             Some(Token::Text(word)) => match self.0.peek() {
-                Some(&Token::Operator(operator)) => self.comparison(word, operator),
+                Some(&Token::Operator(operator)) => match self.0.nth(1) {
+                    Some(Token::Text(value)) => comparison(&word, operator, &value),
+                    _ => Err(format!("`{operator}` needs a value after it")),
+                },
+                Some(&Token::Among(wanted)) => Ok(self.among(&word)?.unless(!wanted)),
+                Some(Token::Text(field)) if word == "set?" || word == "null?" => {
+                    let field = known(field)?;
+                    self.0.next();
+                    Ok(Query::Has(field).unless(word == "null?"))
+                }
                 _ => Ok(Query::Word(word.to_lowercase())),
             },
             _ => Err("a word or `field = value` is missing".into()),
         }
     }
 
-    fn comparison(&mut self, field: String, operator: Operator) -> Result<Query, String> {
-        fields::check(&field)?;
-        let is_exact = matches!(operator, Operator::Equals | Operator::Differs);
-        let is_state = |value: &str| value.to_lowercase().parse::<HostState>().is_ok();
-        match self.0.nth(1) {
-            Some(Token::Text(value)) if field == "state" && is_exact && !is_state(&value) => {
-                Err(format!("the states are {}", text::list(HostState::ALL)))
+    fn among(&mut self, field: &str) -> Result<Query, String> {
+        let mut queries = Vec::new();
+        for token in self.0.by_ref().skip(2) {
+            match token {
+                Token::Close => return Ok(Query::Any(queries)),
+                Token::Text(values) => {
+                    for value in values.split(',').filter(|value| !value.is_empty()) {
+                        queries.push(comparison(field, Operator::Equals, value)?);
+                    }
+                }
+                _ => break,
             }
-            Some(Token::Text(value)) if field == "memory" && value.parse::<Size>().is_err() => {
-                Err("`memory` takes a size, such as 64GB".into())
-            }
-            Some(Token::Text(value)) => {
-                Ok(Query::Compare { field, operator, value: value.to_lowercase() })
-            }
-            _ => Err(format!("`{operator}` needs a value after it")),
         }
+        Err("`^` takes a list, such as (a, b)".into())
     }
+}
+
+fn known(field: &str) -> Result<String, String> {
+    let field = fields::own_name(field);
+    fields::check(&field).map(|()| field)
+}
+
+fn comparison(field: &str, operator: Operator, value: &str) -> Result<Query, String> {
+    let (field, mut value) = (known(field)?, value.to_lowercase());
+    let is_exact = matches!(operator, Operator::Equals | Operator::Differs);
+    match field.as_str() {
+        "state" if is_exact && value.parse::<HostState>().is_err() => {
+            return Err(format!("the states are {}", text::list(HostState::ALL)));
+        }
+        "config" if is_exact && value.parse::<ConfigState>().is_err() => {
+            return Err(format!("`config` is one of {}", text::list(ConfigState::ALL)));
+        }
+        "memory" if value.parse::<Size>().is_err() => {
+            return Err("`memory` takes a size, such as 64GB".into());
+        }
+        "last_report" => {
+            let why = r#"`last_report` takes a time, such as 2026-01-31 or "35 minutes ago""#;
+            value = fields::moment(&value).ok_or(why)?.to_string();
+        }
+        _ => {}
+    }
+    Ok(Query::Compare { field, operator, value })
 }
 
 impl FromStr for Query {

@@ -17,9 +17,9 @@ use super::paging::Paging;
 use crate::{
     App, Error, Result,
     access::Operator,
-    config, facts,
+    facts,
     http::{Body, Parsed},
-    inventory, provision, timeline,
+    inventory, provision, roles, timeline,
 };
 
 pub(super) fn routes() -> Router<App> {
@@ -89,10 +89,7 @@ async fn render(
     let what = what.parse()?;
     let kind = match what {
         Rendering::Ipxe | Rendering::Install | Rendering::Answer => "text/plain; charset=utf-8",
-        Rendering::Ignition | Rendering::Live => "application/json",
+        Rendering::Ignition | Rendering::Config | Rendering::Live => "application/json",
     };
-    Ok((
-        [(header::CONTENT_TYPE, kind)],
-        config::render(&app, &operator, &name.parse()?, what).await?,
-    ))
+    Ok(([(header::CONTENT_TYPE, kind)], roles::show(&app, &operator, &name.parse()?, what).await?))
 }

@@ -4,7 +4,7 @@ use std::{fmt::Display, net::IpAddr, str::FromStr};
 
 use axum::{
     Json, Router,
-    extract::{Path, State},
+    extract::{Path, Request, State},
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
     routing::{delete, get, post},
@@ -12,7 +12,7 @@ use axum::{
 use lariat_model::{
     HostName, Invalid, Name,
     api::{self, Action, Applied, Page, View},
-    inventory::{Group, Host, Image, Inventory, Kind, Subnet},
+    inventory::{Group, Host, Image, Inventory, Kind, Params, Role, RoleSecret, Subnet},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -21,11 +21,14 @@ use super::paging::Paging;
 use crate::{
     App, Error, Result,
     access::Operator,
-    http::{Body, Parsed, from_json},
+    http::{Body, Parsed, from_json, read_json},
     inventory::{self, Edit, Expected, Precondition, Renames},
+    roles,
 };
 
 const LARGEST_ITEM: usize = 1 << 20;
+/// Room for its files, in base64.
+const LARGEST_ROLE: usize = 8 << 20;
 /// Room for 50,000 hosts.
 const LARGEST_INVENTORY: usize = 32 << 20;
 
@@ -33,8 +36,11 @@ pub(super) fn routes() -> Router<App> {
     Router::new()
         .merge(collection::<Subnet>())
         .merge(collection::<Image>())
+        .merge(collection::<Role>())
+        .merge(collection::<RoleSecret>())
         .merge(collection::<Group>())
         .merge(collection::<Host>())
+        .route("/params", get(params))
         .route("/apply", post(apply))
         .route("/reserved-addresses/{address}", delete(release))
 }
@@ -75,8 +81,8 @@ trait Resource: Serialize + DeserializeOwned + Send + Sync + 'static {
 }
 
 macro_rules! catalog_resource {
-    ($kind:ident, $plural:ident, $status:ty) => {
-        impl Resource for $kind {
+    ($type:ty, $kind:ident, $module:ident::$plural:ident, $status:ty) => {
+        impl Resource for $type {
             const KIND: Kind = Kind::$kind;
             type Name = Name;
             type Status = $status;
@@ -86,15 +92,17 @@ macro_rules! catalog_resource {
             }
 
             async fn all(app: &App, operator: &Operator, _: &str) -> Result<Vec<ViewOf<Self>>> {
-                inventory::$plural(app, operator).await
+                $module::$plural(app, operator).await
             }
         }
     };
 }
 
-catalog_resource!(Subnet, subnets, api::SubnetStatus);
-catalog_resource!(Image, images, api::ImageStatus);
-catalog_resource!(Group, groups, api::GroupStatus);
+catalog_resource!(Subnet, Subnet, inventory::subnets, api::SubnetStatus);
+catalog_resource!(Image, Image, inventory::images, api::ImageStatus);
+catalog_resource!(Role, Role, roles::roles, api::RoleStatus);
+catalog_resource!(RoleSecret, Secret, roles::secrets, api::SecretStatus);
+catalog_resource!(Group, Group, inventory::groups, api::GroupStatus);
 
 impl Resource for Host {
     const KIND: Kind = Kind::Host;
@@ -119,9 +127,8 @@ async fn list<R: Resource>(
     operator: Operator,
     paging: Paging,
 ) -> Result<Json<Page<ViewOf<R>>>> {
-    let all = R::all(&app, &operator, &paging.q).await?.into_iter();
-    let rest = all.skip_while(|view| view.name.to_string() <= paging.cursor);
-    Ok(Json(paging.page(rest, |view| view.name.to_string())))
+    let all = R::all(&app, &operator, &paging.q).await?;
+    Ok(Json(paging.by_name(all, |view| view.name.to_string())))
 }
 
 async fn show<R: Resource>(
@@ -138,8 +145,10 @@ async fn put<R: Resource>(
     operator: Operator,
     Parsed(name): Parsed<R::Name>,
     headers: HeaderMap,
-    Body(mut fields): Body<Map<String, Value>, LARGEST_ITEM>,
+    request: Request,
 ) -> Result<(StatusCode, Response)> {
+    let largest = if R::KIND == Kind::Role { LARGEST_ROLE } else { LARGEST_ITEM };
+    let mut fields: Map<String, Value> = read_json(request.into_body(), largest).await?;
     let id = fields.get("id").and_then(Value::as_i64);
     api::keep_declared(R::KIND, &mut fields);
     let mut edit = Edit { only_if: precondition(R::KIND, &name, &headers), ..Edit::default() };
@@ -177,6 +186,10 @@ fn precondition(kind: Kind, name: &impl Display, headers: &HeaderMap) -> Option<
             (None, _) => return None,
         };
     Some(Precondition { kind, name: name.to_string(), expected })
+}
+
+async fn params(State(app): State<App>, operator: Operator) -> Result<Json<Params>> {
+    inventory::params(&app, &operator).await.map(Json)
 }
 
 async fn apply(

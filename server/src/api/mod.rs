@@ -12,6 +12,7 @@ mod inventory;
 mod paging;
 mod power;
 mod service;
+mod upkeep;
 
 use axum::{
     Json, Router,
@@ -37,6 +38,7 @@ pub(crate) fn routes() -> Router<App> {
         .merge(health::routes())
         .merge(power::routes())
         .merge(service::routes())
+        .merge(upkeep::routes())
         .merge(dhcp::routes())
         .merge(images::routes())
         .route("/sign-in-links", post(sign_in_link))

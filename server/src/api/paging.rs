@@ -40,6 +40,11 @@ impl<S: Sync> FromRequestParts<S> for Paging {
 }
 
 impl Paging {
+    /// `all` is in the order of its names.
+    pub(super) fn by_name<T>(&self, all: Vec<T>, name: impl Fn(&T) -> String) -> Page<T> {
+        self.page(all.into_iter().skip_while(|item| name(item) <= self.cursor), &name)
+    }
+
     /// `rest` is what comes after the cursor, in order.
     pub(super) fn page<T>(
         &self,

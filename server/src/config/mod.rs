@@ -8,21 +8,17 @@ mod network_files;
 use std::net::IpAddr;
 
 use lariat_model::{
-    Digest, HostName, Mac, Name, Secret,
+    Digest, Mac, Name,
     agent::{self, Installer, Stage},
-    api::Rendering,
     inventory::{Architecture, Effective, Family, Image, KernelArg},
     lifecycle::Grant,
-    lifecycle::Input,
 };
 use network::Network;
 use serde_json::{Value, json};
 
 use crate::{
     App, Error, Result,
-    access::Operator,
-    app::host_named,
-    store::{Catalog, HostRow},
+    store::{Catalog, Declared, HostRow},
     templates,
 };
 
@@ -149,7 +145,7 @@ impl<'a> Renderer<'a> {
         building.or(self.effective.architecture).or(self.host.architecture).unwrap_or_default()
     }
 
-    fn agent_path(&self) -> &'static str {
+    pub(crate) fn agent_path(&self) -> &'static str {
         match self.family() {
             Family::Flatcar => agent::files::FLATCAR_EXECUTABLE,
             _ => agent::files::EXECUTABLE,
@@ -261,41 +257,7 @@ pub(crate) fn hostless_script(app: &App, name: &str, machine: IpAddr) -> Result<
     templates::render(&app.data_dir, name, &context).map_err(Error::Conflict)
 }
 
-/// What the host gets, with secrets masked. It opens no attempt and changes nothing.
-pub(crate) async fn render(
-    app: &App,
-    _: &Operator,
-    name: &HostName,
-    what: Rendering,
-) -> Result<String> {
-    let mut tx = app.store.read().await?;
-    let (host, catalog) = (host_named(&mut tx, name).await?, tx.catalog().await?);
-    let renderer = Renderer::new(app, &catalog, &host, None);
-    let after_boot =
-        host.build.as_ref().map(|build| build.progress.advance(&Input::NetworkBoot, app.now()));
-    let would_install = matches!(after_boot, Some(Ok(build)) if build.is_open());
-    let config = match what {
-        Rendering::Ipxe if !would_install => return renderer.disk_script(),
-        Rendering::Ipxe | Rendering::Install => return renderer.install_script(Secret::MASK),
-        Rendering::Answer => return renderer.answer(Secret::MASK),
-        Rendering::Live => renderer
-            .live_config(host.open_build().and_then(|build| build.terms.agent), Secret::MASK)?,
-        Rendering::Ignition => {
-            with_agent_files(renderer.first_boot_config()?, renderer.agent_path())
-        }
-    };
-    Ok(format!("{config:#}\n"))
-}
-
-/// Shows where the agent will put what only it has.
-fn with_agent_files(mut config: Value, executable: &str) -> Value {
-    use agent::files::{CERTIFICATE, KEY};
-    let source = templates::data_url(Secret::MASK);
-    if let Some(Value::Array(files)) = config.pointer_mut("/storage/files") {
-        for (path, mode) in [(executable, 0o755), (KEY, 0o600), (CERTIFICATE, 0o644)] {
-            files.retain(|file| file["path"] != path);
-            files.push(json!({"path": path, "mode": mode, "overwrite": true, "contents": {"source": source}}));
-        }
-    }
-    config
+/// The `network` variable, for roles.
+pub(crate) fn network_of(catalog: &Catalog, host: &Declared, effective: &Effective) -> Value {
+    Network { catalog, host, effective, boot_mac: host.spec.macs.first().copied() }.context()
 }

@@ -1,4 +1,4 @@
-//! The inventory: subnets, images, groups and hosts. Every change is planned as a whole by a pure
+//! The inventory: subnets, images, roles, groups and hosts. Every change is planned as a whole by a pure
 //! function, and then written in one transaction, so it is all or nothing.
 //!
 //! Nothing here reaches a BMC or opens a build: editing never erases or powers off a machine.
@@ -19,13 +19,14 @@ use lariat_model::{
     inventory::{Inventory, Kind},
 };
 use plan::{Plan, World};
-pub(crate) use views::view;
 pub use views::{etag, groups, host, hosts, images, subnets};
+pub(crate) use views::{host_as_foreman_knows_it, params, view};
 
 use crate::{
     App, Error, Result,
     access::Operator,
     app::lock_host_named,
+    roles,
     store::{Record, Tx},
     timeline::{self, Actor},
 };
@@ -91,6 +92,9 @@ pub(crate) async fn edit_in(
         tx.machines().await?.into_iter().partition(|host| host.discovered.is_none());
     let world = World {
         catalog: tx.catalog().await?,
+        book: tx.book().await?,
+        built_in: roles::built_in(app)?,
+        now: app.now(),
         hosts,
         discovered,
         reserved: tx.reserved_addresses().await?,
@@ -101,6 +105,7 @@ pub(crate) async fn edit_in(
     let plan = plan::plan(&world, edit, &app.vault, |digest| app.blobs.has(digest))?;
     let applied = write(app, tx, actor, &world, plan).await?;
     if !applied.changes.is_empty() {
+        roles::retarget(app, tx).await?;
         tx.mark_directory_changed().await?;
     }
     Ok(applied)
@@ -116,6 +121,7 @@ async fn write(
 ) -> Result<Applied> {
     let now = app.now();
     tx.replace_catalog(&world.catalog, &plan.catalog).await?;
+    tx.replace_book(&world.book, &plan.book).await?;
 
     let mut known: Vec<_> = plan.hosts.iter().filter_map(|write| write.id).collect();
     known.sort_unstable();

@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use lariat_model::{
     Digest, Mac, Name, Secret,
     api::{Action, Change},
-    inventory::{Inventory, Kind},
+    inventory::{Inventory, Kind, Params, Role},
+    text,
 };
 use secrecy::ExposeSecret;
 
@@ -19,14 +20,17 @@ use super::{
     matching::{self, Draft},
 };
 use crate::{
-    Error, Result,
-    store::{Catalog, Declared, Former, HostId, HostRow, Lease},
+    Error, Result, roles,
+    store::{Book, Catalog, Declared, Former, HostId, HostRow, Lease},
     vault::{Purpose, Vault},
 };
 
 /// The inventory as it stands.
 pub(super) struct World {
     pub(super) catalog: Catalog,
+    pub(super) book: Book,
+    pub(super) built_in: BTreeMap<Name, Role>,
+    pub(super) now: Timestamp,
     pub(super) hosts: Vec<HostRow>,
     /// Not of the inventory, but they hold names and MACs.
     pub(super) discovered: Vec<HostRow>,
@@ -39,6 +43,7 @@ pub(super) struct World {
 
 pub(super) struct Plan {
     pub(super) catalog: Catalog,
+    pub(super) book: Book,
     pub(super) catalog_changes: Vec<Change>,
     /// Only those that change.
     pub(super) hosts: Vec<HostWrite>,
@@ -63,13 +68,13 @@ pub(super) struct Problems {
 
 impl Problems {
     /// It would be wrong in any inventory.
-    pub(super) fn invalid(&mut self, kind: Kind, name: impl Display, what: impl Display) {
+    pub(super) fn invalid(&mut self, kind: impl Display, name: impl Display, what: impl Display) {
         self.any_invalid = true;
         self.clash(kind, name, what);
     }
 
     /// It cannot stand beside something else.
-    pub(super) fn clash(&mut self, kind: Kind, name: impl Display, what: impl Display) {
+    pub(super) fn clash(&mut self, kind: impl Display, name: impl Display, what: impl Display) {
         self.lines.push(format!("{kind} {name}: {what}"));
     }
 
@@ -102,11 +107,20 @@ pub(super) fn plan(
             declare.hosts.remove(&found.name);
         }
     }
+    // So does a built-in role, which would otherwise be frozen as it is in this release.
+    (declare.roles).retain(|name, role| {
+        world.book.roles.contains_key(name) || world.built_in.get(name) != Some(role)
+    });
     only_if.map_or(Ok(()), |precondition| check_precondition(world, &precondition))?;
     if let Some((kind, name)) = &delete
         && current_etag(world, *kind, name).is_none()
     {
         return Err(Error::NotFound(format!("there is no {kind} named {name}")));
+    }
+    if let Some((Kind::Role, name)) = &delete
+        && !world.book.roles.keys().any(|declared| declared.as_str() == name)
+    {
+        return Err(Error::Conflict(format!("role {name} is built in, and cannot be deleted")));
     }
     let deleted =
         |kind: Kind| delete.as_ref().filter(|(of, _)| *of == kind).map(|(_, name)| name.as_str());
@@ -114,19 +128,30 @@ pub(super) fn plan(
     let mut problems = Problems::default();
     checks::each_alone(&declare, has_blob, &mut problems);
 
-    let Inventory { domain, subnets, images, groups, hosts, .. } = declare;
+    let Inventory { domain, subnets, images, groups, hosts, roles, secrets, params, .. } = declare;
     let (mut catalog, mut changes) = (world.catalog.clone(), Vec::new());
     if let Some(domain) = domain.filter(|domain| Some(domain) != catalog.domain.as_ref()) {
         changes.push(change(Action::Changed, "domain", &domain));
         catalog.domain = Some(domain);
     }
+    merge_params(&mut catalog.params, params, &mut changes);
     merge(Kind::Subnet, &mut catalog.subnets, subnets, deleted(Kind::Subnet), &mut changes);
     merge(Kind::Image, &mut catalog.images, images, deleted(Kind::Image), &mut changes);
+    let (mut book, mut sealed) = (world.book.clone(), BTreeMap::new());
+    for (name, declared) in secrets {
+        match roles::seal_secret(vault, declared, book.secrets.get(&name), world.now) {
+            Ok(secret) => _ = sealed.insert(name, secret),
+            Err(why) => problems.invalid(Kind::Secret, name, why),
+        }
+    }
+    merge(Kind::Secret, &mut book.secrets, sealed, deleted(Kind::Secret), &mut changes);
+    merge(Kind::Role, &mut book.roles, roles, deleted(Kind::Role), &mut changes);
     merge(Kind::Group, &mut catalog.groups, groups, deleted(Kind::Group), &mut changes);
 
     let (mut drafts, gone) =
         matching::drafts(&world.hosts, hosts, renames, deleted(Kind::Host), &mut problems);
     checks::together(&world.catalog, &catalog, &drafts, &mut problems);
+    checks::roles::together(world, &catalog, &book, &drafts, &mut problems);
     problems.stop_if_any()?;
 
     let addresses = addresses::assign(world, &catalog, &mut drafts, gone, &mut problems);
@@ -156,7 +181,7 @@ pub(super) fn plan(
         declared: None,
         change: change(Action::Deleted, Kind::Host, &old.declared.name),
     }));
-    Ok(Plan { catalog, catalog_changes: changes, hosts, addresses, installed_macs })
+    Ok(Plan { catalog, book, catalog_changes: changes, hosts, addresses, installed_macs })
 }
 
 /// A new host with the MAC that a discovered machine booted from is that machine; of its other MACs
@@ -193,6 +218,11 @@ fn current_etag(world: &World, kind: Kind, name: &str) -> Option<String> {
     match kind {
         Kind::Subnet => catalog.subnets.get(&name.parse().ok()?).map(etag),
         Kind::Image => catalog.images.get(&name.parse().ok()?).map(etag),
+        Kind::Role => {
+            let name = name.parse().ok()?;
+            world.book.roles.get(&name).or(world.built_in.get(&name)).map(etag)
+        }
+        Kind::Secret => world.book.secrets.get(&name.parse().ok()?).map(|it| etag(&it.declared)),
         Kind::Group => catalog.groups.get(&name.parse().ok()?).map(etag),
         Kind::Host => {
             let host = world
@@ -237,6 +267,19 @@ fn merge<T: PartialEq>(
     if let Some(deleted) = deleted {
         all.retain(|name, _| name.as_str() != deleted);
         changes.push(change(Action::Deleted, kind, deleted));
+    }
+}
+
+fn merge_params(all: &mut Params, declared: Params, changes: &mut Vec<Change>) {
+    for (key, value) in declared {
+        let action = match all.remove(&key) {
+            None if value.is_null() => None,
+            None => Some(Action::Added),
+            Some(_) if value.is_null() => Some(Action::Deleted),
+            Some(old) => (old != value).then_some(Action::Changed),
+        };
+        changes.extend(action.map(|action| change(action, "param", text::line(&key, 80))));
+        all.extend((!value.is_null()).then_some((key, value)));
     }
 }
 

@@ -9,7 +9,7 @@ use lariat_model::{
         FactsView, GroupStatus, GroupView, HostStatus, HostView, ImageView, SubnetStatus,
         SubnetView, View,
     },
-    inventory::Family,
+    inventory::{Family, Params},
     lifecycle::{HostState, Outcome, Step},
     query::Query,
     text,
@@ -17,9 +17,9 @@ use lariat_model::{
 use serde::Serialize;
 
 use crate::{
-    App, Result,
-    access::Operator,
-    app::host_named,
+    App, Error, Result,
+    access::{Operator, Tool},
+    app::{host_known_as, host_named},
     facts,
     store::{Catalog, HostRow},
     vault,
@@ -112,12 +112,30 @@ pub async fn host(app: &App, _: &Operator, name: &HostName) -> Result<HostView> 
     Ok(view(&tx.catalog().await?, host, app.now()))
 }
 
+/// By its id, or by its short or full name. A machine that is only discovered is no host there.
+pub(crate) async fn host_as_foreman_knows_it(app: &App, _: &Tool, name: &str) -> Result<HostView> {
+    let mut tx = app.store.read().await?;
+    let id = host_known_as(&mut tx, &[name]).await?;
+    let missing = || Error::NotFound(format!("there is no host {}", text::line(name, 255)));
+    let host = tx.host(name.parse().ok().or(id).ok_or_else(missing)?).await?;
+    let host = host.filter(|host| host.discovered.is_none()).ok_or_else(missing)?;
+    Ok(view(&tx.catalog().await?, host, app.now()))
+}
+
+/// Those for every host.
+pub(crate) async fn params(app: &App, _: &Operator) -> Result<Params> {
+    Ok(app.store.read().await?.catalog().await?.params)
+}
+
 pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView {
     let effective = catalog.keys_of(&host);
     let (state, build) = (host.state(), host.build.map(|build| build.progress));
     // What a custom installer wrote has no agent to hear from.
-    let has_agent = host.built_from.as_ref().is_none_or(|image| image.family != Family::Custom);
-    let built = build.as_ref().filter(|build| has_agent && build.outcome == Some(Outcome::Built));
+    let came_with_agent =
+        host.built_from.as_ref().is_none_or(|image| image.family != Family::Custom);
+    let has_agent = came_with_agent || host.config.last_run.is_some();
+    let built =
+        build.as_ref().filter(|build| came_with_agent && build.outcome == Some(Outcome::Built));
     let built_at = built.and_then(|build| build.closed_at);
     let silence = now.duration_since(host.last_seen.max(built_at).unwrap_or(host.created_at));
     let inactive = has_agent && state == HostState::Built && silence >= INACTIVE_AFTER;
@@ -147,7 +165,11 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
     let image = effective.image.as_ref().and_then(|name| catalog.images.get(name));
     let image_family = image.map(|image| image.family);
     let disk = (&effective.disk, &host.record.disk, image_family == Some(Family::Custom));
-    let target = etag(&(host.id, &declared.spec.macs, declared.bmc_url, disk));
+    let mut config = host.config.status();
+    if image_family == Some(Family::Custom) {
+        config.other_disks.clear();
+    }
+    let target = etag(&(host.id, &declared.spec.macs, declared.bmc_url, disk, &config.other_disks));
     let status = HostStatus {
         id: host.id,
         target: target.trim_matches('"').into(),
@@ -163,7 +185,8 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
         lifecycle_stage: host.stage,
         last_seen: host.last_seen,
         last_seen_from: host.last_seen_from,
-        needs_erase: host.ever_installed,
+        needs_erase: host.ever_installed || !config.other_disks.is_empty(),
+        config,
         recorded_disk: host.record.disk,
         build,
         built_from: host.built_from,

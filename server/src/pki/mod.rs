@@ -1,11 +1,12 @@
-//! The server's own CA, which signs the server's and the agents' certificates and nothing else.
+//! The server's own CA, which signs for the server, its agents and its clients, and the roles' CAs,
+//! which the server trusts for nothing.
 
 mod tls;
 
 use std::net::IpAddr;
 
 use jiff::{SignedDuration, Timestamp};
-use lariat_model::Digest;
+use lariat_model::{Digest, Name, inventory::Usage, revision::Subject};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName,
     DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData,
@@ -15,11 +16,13 @@ use secrecy::{ExposeSecret, SecretString};
 pub use tls::install_crypto;
 pub(crate) use tls::server_config;
 
-use crate::{store::HostId, vault};
+use crate::{Error, store::HostId, vault};
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 const CA_DAYS: i32 = 30 * 365;
 const AGENT_DAYS: i32 = 90;
+/// Puppet's scripts do not renew.
+pub(crate) const CLIENT_DAYS: i32 = 5 * 365;
 const SERVER_DAYS: i32 = 365;
 
 pub(crate) struct Ca {
@@ -39,11 +42,14 @@ pub(crate) struct ClientCertificate {
 
 impl Ca {
     /// A new CA's certificate and key, in PEM.
-    pub(crate) fn generate(now: Timestamp) -> Result<(String, SecretString), rcgen::Error> {
+    pub(crate) fn generate(
+        name: &str,
+        now: Timestamp,
+    ) -> Result<(String, SecretString), rcgen::Error> {
         let key = KeyPair::generate()?;
         // Browsers confuse two CAs of one name.
         let mut params =
-            params(&format!("Lariat CA {}", &vault::random_token()[..8]), now, CA_DAYS);
+            params(&format!("{name} CA {}", &vault::random_token()[..8]), now, CA_DAYS);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         Ok((params.self_signed(&key)?.pem(), key.serialize_pem().into()))
@@ -67,6 +73,38 @@ impl Ca {
     ) -> Result<String, rcgen::Error> {
         let params =
             leaf(&format!("host {host}"), ExtendedKeyUsagePurpose::ClientAuth, now, AGENT_DAYS);
+        Ok(params.signed_by(&key.0, &self.issuer)?.pem())
+    }
+
+    pub(crate) fn sign_client(
+        &self,
+        key: &AgentKey,
+        name: &Name,
+        now: Timestamp,
+    ) -> Result<String, rcgen::Error> {
+        let params =
+            leaf(&format!("client {name}"), ExtendedKeyUsagePurpose::ClientAuth, now, CLIENT_DAYS);
+        Ok(params.signed_by(&key.0, &self.issuer)?.pem())
+    }
+
+    /// Only for a role's CA.
+    pub(crate) fn sign_subject(
+        &self,
+        key: &AgentKey,
+        subject: &Subject,
+        now: Timestamp,
+    ) -> Result<String, rcgen::Error> {
+        let purpose = |usage: &Usage| match usage {
+            Usage::Server => ExtendedKeyUsagePurpose::ServerAuth,
+            Usage::Client => ExtendedKeyUsagePurpose::ClientAuth,
+        };
+        let days = subject.days.into();
+        let mut params = leaf(&subject.common_name, ExtendedKeyUsagePurpose::ClientAuth, now, days);
+        params.extended_key_usages = subject.usages.iter().map(purpose).collect();
+        params.subject_alt_names = CertificateParams::new(subject.names.clone())?.subject_alt_names;
+        if let Some(organization) = &subject.organization {
+            params.distinguished_name.push(DnType::OrganizationName, organization);
+        }
         Ok(params.signed_by(&key.0, &self.issuer)?.pem())
     }
 
@@ -113,13 +151,19 @@ fn params(name: &str, now: Timestamp, days: i32) -> CertificateParams {
 
 impl AgentKey {
     /// Checks the request's signature, and takes nothing from it but the key.
-    pub(crate) fn from_csr(pem: &str) -> Result<Self, rcgen::Error> {
-        Ok(Self(CertificateSigningRequestParams::from_pem(pem)?.public_key))
+    pub(crate) fn from_csr(pem: &str) -> crate::Result<Self> {
+        let request = CertificateSigningRequestParams::from_pem(pem);
+        let unread = |error| Error::Invalid(format!("`csr` is not a certificate request: {error}"));
+        Ok(Self(request.map_err(unread)?.public_key))
     }
 
     pub(crate) fn hash(&self) -> Digest {
         vault::sha256(self.0.der_bytes())
     }
+}
+
+pub(crate) fn unsigned(error: rcgen::Error) -> Error {
+    Error::Invalid(format!("cannot sign that key: {error}"))
 }
 
 impl ClientCertificate {

@@ -88,6 +88,8 @@ impl<'a> Line<'a> {
         let device = match boot.device {
             BootDevice::Network => lariat_ipmi::BootDevice::Network,
             BootDevice::Disk => lariat_ipmi::BootDevice::Disk,
+            BootDevice::Cdrom => lariat_ipmi::BootDevice::Cdrom,
+            BootDevice::Setup => lariat_ipmi::BootDevice::Setup,
         };
         let uefi = self.connection.set_boot(BootOverride { device, uefi, persistent }).await?;
         self.record(Event::BootDeviceSet { device: boot.device, uefi, persistent }).await

@@ -13,12 +13,13 @@ use lariat_model::{
 use super::{
     LOG_LINES, advance,
     credentials::{Agent, Caller, Intent, identify},
-    failure, objection, wipe,
+    failure, objection, updates, wipe,
 };
 use crate::{
     App, Error, Result, bmc_setup,
     config::Renderer,
     facts,
+    roles::{self, FirstBoot},
     store::{BuildRow, FactSource, HostRow, Record, Tx, Write},
     timeline::{self, Actor},
 };
@@ -33,18 +34,28 @@ const PRODUCTION_INTERVAL_SECONDS: u64 = 60;
 pub(crate) async fn check_in(
     app: &App,
     caller: Caller,
-    CheckIn { stage }: CheckIn,
+    CheckIn { stage, executable }: CheckIn,
 ) -> Result<Orders> {
     let mut tx = app.store.read().await?;
     let agent = identify(app, &mut tx, caller, Intent::Read).await?;
     let (order, next_check_in_seconds) = match stage {
         Stage::Bootstrap => (live_order(app, &mut tx, &agent).await?, LIVE_INTERVAL_SECONDS),
-        Stage::Production if agent.credential.on_disk => (Order::Wait, PRODUCTION_INTERVAL_SECONDS),
+        Stage::Production if agent.credential.on_disk => {
+            (Ok(Order::Wait), PRODUCTION_INTERVAL_SECONDS)
+        }
         Stage::Production => {
             return Err(Error::Conflict("this certificate was never installed on a disk".into()));
         }
     };
     drop(tx);
+    let order = match order {
+        Ok(order) => order,
+        Err(failure) => fail(app, caller, &failure).await.map(|()| Order::Wait)?,
+    };
+    let update = match executable.filter(|_| stage == Stage::Production) {
+        Some(running) => updates::offer(app, &agent.host, running).await?,
+        None => None,
+    };
 
     let now = app.now();
     // A machine that is told to power off is in no stage from now on.
@@ -78,7 +89,17 @@ pub(crate) async fn check_in(
         servers: app.site.servers_for(Some(caller.address)),
         next_check_in_seconds,
         renew: agent.credential.on_disk && caller.certificate.is_due_for_renewal(now),
+        configures: true,
+        update,
     })
+}
+
+async fn fail(app: &App, caller: Caller, failure: &Input) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let agent = identify(app, &mut tx, caller, Intent::Write).await?;
+    let mut build = agent.granted(app.now())?.clone();
+    advance(app, &mut tx, Actor::Server, &agent.host, &mut build, failure).await?;
+    Ok(tx.commit().await?)
 }
 
 fn is_waiting(build: &BuildRow) -> bool {
@@ -109,17 +130,18 @@ async fn record_first_check_in(app: &App, caller: Caller) -> Result<()> {
     Ok(tx.commit().await?)
 }
 
-async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Order> {
+/// Or else how its build must fail.
+async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Result<Order, Input>> {
     let Agent { host, credential } = agent;
     let Some(build) = agent.build() else {
         let awaits_a_boot =
             |build: &BuildRow| build.terms.restarts_live && build.progress.step == Step::Boot;
         let must_boot = !credential.on_disk && host.open_build().is_some_and(awaits_a_boot);
-        return Ok(if must_boot { Order::Reboot } else { Order::Wait });
+        return Ok(Ok(if must_boot { Order::Reboot } else { Order::Wait }));
     };
     let progress = &build.progress;
     if let Err(refusal) = progress.grants(credential.attempt, app.now()) {
-        return Ok(match (refusal, progress.grant) {
+        return Ok(Ok(match (refusal, progress.grant) {
             (Refusal::Closed(Outcome::Built), _) if credential.on_disk => Order::Reboot,
             (Refusal::Closed(Outcome::Cancelled), _) if progress.writer.is_none() => Order::Reboot,
             // It should never have come here, and has a system of its own to boot.
@@ -132,10 +154,10 @@ async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Order> {
             },
             // After a failure the live system stays up, for someone to log in to.
             _ => Order::Wait,
-        });
+        }));
     }
     let catalog = tx.catalog().await?;
-    Ok(match progress.grant {
+    Ok(Ok(match progress.grant {
         Grant::Rescue => Order::Wait,
         Grant::Wipe => Order::Wipe(Box::new(wipe::order(host, build))),
         Grant::Discover if progress.step == Step::Checks => Order::Survey,
@@ -148,6 +170,10 @@ async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Order> {
         }
         Grant::Discover => Order::Wait,
         Grant::Install => {
+            let roles = match bootstrap_roles(app, tx, host, build).await? {
+                Ok(roles) => roles,
+                Err(failure) => return Ok(Err(failure)),
+            };
             let effective = catalog.effective(&host.declared.spec);
             let renderer = Renderer::new(app, &catalog, host, Some(credential.mac));
             Order::Install(Box::new(Install {
@@ -158,11 +184,37 @@ async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Order> {
                 begun_disk: build.terms.begun_disk.clone(),
                 console: effective.console,
                 kernel_args: renderer.kernel_args(),
-                ignition: renderer.first_boot_config()?,
+                ignition: roles.ignition(renderer.first_boot_config()?),
                 installer: renderer.installer(),
+                commands: roles.commands(),
             }))
         }
-    })
+    }))
+}
+
+/// The roles and the machine's facts may have changed since the operator confirmed the build.
+async fn bootstrap_roles(
+    app: &App,
+    tx: &mut Tx,
+    host: &HostRow,
+    build: &BuildRow,
+) -> Result<Result<FirstBoot, Input>> {
+    let roles = match roles::first_boot(app, tx, host).await? {
+        Ok(roles) => roles,
+        Err((error, _)) => {
+            return Ok(Err(failure(error, "correct the role, then provision again")));
+        }
+    };
+    let mut unconfirmed = roles.other_disks().to_vec();
+    unconfirmed.retain(|disk| !build.terms.other_disks.contains(disk));
+    if unconfirmed.is_empty() {
+        return Ok(Ok(roles));
+    }
+    let cause = format!(
+        "its bootstrap roles may now write {}, which was not confirmed",
+        text::list(unconfirmed)
+    );
+    Ok(Err(failure(cause, "provision again with --erase")))
 }
 
 /// Whether a live system's agent has been asking for orders, and so will hear the next.

@@ -12,7 +12,7 @@ use lariat_model::{
 use super::{advance, failure};
 use crate::{
     App, Error, Result,
-    pki::{AgentKey, ClientCertificate},
+    pki::{self, AgentKey, ClientCertificate},
     store::{BuildRow, Credential, HostRow, Tx},
     timeline::{self, Actor},
     vault::sha256,
@@ -100,7 +100,7 @@ pub(crate) async fn enroll(app: &App, from: IpAddr, request: &Enroll) -> Result<
             "the token is void: its build has ended, or the machine booted again".into(),
         )
     };
-    let (token, key) = (sha256(&request.token), key_of(&request.csr)?);
+    let (token, key) = (sha256(&request.token), AgentKey::from_csr(&request.csr)?);
     // A stranger's guess must not wait for the one writer, or make others wait.
     let host = app.store.read().await?.credential_by_token(token).await?.ok_or_else(void)?.host_id;
 
@@ -156,7 +156,7 @@ async fn raise_alarm(app: &App, tx: &mut Tx, first: &Agent, from: IpAddr) -> Res
 
 pub(crate) async fn renew(app: &App, caller: Caller, request: &Renew) -> Result<Certificate> {
     let agent = identify(app, &mut app.store.read().await?, caller, Intent::Renew).await?;
-    let key = key_of(&request.csr)?;
+    let key = AgentKey::from_csr(&request.csr)?;
     if !agent.credential.on_disk || key.hash() != caller.certificate.key_hash {
         return Err(Error::Conflict(
             "only an installed system renews, and only for the key that it has".into(),
@@ -166,15 +166,8 @@ pub(crate) async fn renew(app: &App, caller: Caller, request: &Renew) -> Result<
     sign(app, &key, &agent.host)
 }
 
-fn key_of(csr: &str) -> Result<AgentKey> {
-    AgentKey::from_csr(csr)
-        .map_err(|error| Error::Invalid(format!("`csr` is not a certificate request: {error}")))
-}
-
-fn sign(app: &App, key: &AgentKey, host: &HostRow) -> Result<Certificate> {
-    let signed = app.ca.sign_agent(key, host.id, app.now());
+pub(super) fn sign(app: &App, key: &AgentKey, host: &HostRow) -> Result<Certificate> {
     Ok(Certificate {
-        certificate: signed
-            .map_err(|error| Error::Invalid(format!("cannot sign that key: {error}")))?,
+        certificate: app.ca.sign_agent(key, host.id, app.now()).map_err(pki::unsigned)?,
     })
 }

@@ -7,9 +7,11 @@ pub(crate) mod agent;
 pub(crate) mod architecture;
 pub(crate) mod boot;
 pub(crate) mod credentials;
+pub(crate) mod enrollment;
 mod opening;
 pub(crate) mod steps;
 pub(crate) mod unattended;
+pub(crate) mod updates;
 pub(crate) mod wipe;
 
 use lariat_model::{

@@ -15,7 +15,7 @@ use crate::{
     access::Operator,
     app::lock_host_named,
     config::Renderer,
-    directory, images, inventory,
+    directory, images, inventory, roles,
     store::{BuildRow, Catalog, HostRow, Terms, Tx},
     timeline::{self, Actor},
 };
@@ -53,7 +53,13 @@ pub(crate) async fn install(
     if let Some(why) = view.obstacle(request.erase) {
         return Err(Error::Conflict(format!("{name} {why}")));
     }
-    let terms = Terms { erase: request.erase, ..terms(&catalog, &view, None)? };
+    let other_disks = view.status.config.other_disks.clone();
+    let terms = Terms { erase: request.erase, other_disks, ..terms(&catalog, &view, None)? };
+    if terms.image.family != Family::Custom
+        && let Err((error, false)) = roles::first_boot(app, tx, &host).await?
+    {
+        return Err(Error::Conflict(format!("{name}: {error}")));
+    }
     open(app, tx, actor, &host, Grant::Install, terms).await
 }
 

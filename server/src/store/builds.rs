@@ -45,6 +45,9 @@ pub(crate) struct Terms {
     /// The machine is waiting in a live system that cannot do this build, and must boot again.
     #[serde(default)]
     pub(crate) restarts_live: bool,
+    /// What the operator has allowed its bootstrap roles to write.
+    #[serde(default)]
+    pub(crate) other_disks: Vec<String>,
 }
 
 /// What a build has for a machine that turns out to be of the other architecture.
@@ -71,6 +74,7 @@ impl Terms {
             begun_disk: None,
             wipe: None,
             restarts_live: false,
+            other_disks: Vec::new(),
         }
     }
 
@@ -119,9 +123,14 @@ impl Tx {
         progress: &Build,
         terms: &Terms,
     ) -> Result<()> {
-        self.run("DELETE FROM builds WHERE host_id = $1 AND is_open = 0", args![host]).await?;
+        self.forget_closed_build(host).await?;
         let sql = "INSERT INTO builds (host_id, is_open, progress, terms) VALUES ($1, 1, $2, $3)";
         self.run(sql, args![host, json(progress), json(terms)]).await.map(drop)
+    }
+
+    pub(crate) async fn forget_closed_build(&mut self, host: HostId) -> Result<()> {
+        let sql = "DELETE FROM builds WHERE host_id = $1 AND is_open = 0";
+        self.run(sql, args![host]).await.map(drop)
     }
 
     pub(crate) async fn save_build(&mut self, build: &BuildRow) -> Result<()> {

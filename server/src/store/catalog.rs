@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lariat_model::{
     Domain, Name,
-    inventory::{Discovery, Effective, Group, Host, Image, Kind, Subnet},
+    inventory::{Discovery, Effective, Group, Host, Image, Kind, Params, Subnet},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -17,6 +17,7 @@ use super::{
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Catalog {
     pub(crate) domain: Option<Domain>,
+    pub(crate) params: Params,
     pub(crate) subnets: BTreeMap<Name, Subnet>,
     pub(crate) images: BTreeMap<Name, Image>,
     pub(crate) groups: BTreeMap<Name, Group>,
@@ -24,7 +25,11 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(crate) fn effective(&self, host: &Host) -> Effective {
-        host.effective(self.groups.get(&host.group).unwrap_or(&Group::default()))
+        let mut keys = host.effective(self.groups.get(&host.group).unwrap_or(&Group::default()));
+        for (key, value) in &self.params {
+            keys.params.entry(key.clone()).or_insert_with(|| value.clone());
+        }
+        keys
     }
 
     /// As [`Self::effective`], for a machine that may be only discovered.
@@ -61,7 +66,9 @@ impl Tx {
 
     pub(crate) async fn catalog(&mut self) -> Result<Catalog> {
         let domain = "SELECT value FROM settings WHERE name = 'domain'";
+        let params = "SELECT value FROM settings WHERE name = 'params'";
         Ok(Catalog {
+            params: self.first(params, args![], |row| row.json("value")).await?.unwrap_or_default(),
             domain: self.first(domain, args![], |row| row.text("value")).await?,
             subnets: self.declarations(Kind::Subnet).await?,
             images: self.declarations(Kind::Image).await?,
@@ -69,7 +76,10 @@ impl Tx {
         })
     }
 
-    async fn declarations<T: DeserializeOwned>(&mut self, kind: Kind) -> Result<BTreeMap<Name, T>> {
+    pub(super) async fn declarations<T: DeserializeOwned>(
+        &mut self,
+        kind: Kind,
+    ) -> Result<BTreeMap<Name, T>> {
         let sql = "SELECT name, spec FROM declarations WHERE kind = $1";
         self.all(sql, args![kind.as_str()], |row| Ok((row.text("name")?, row.json("spec")?))).await
     }
@@ -78,6 +88,9 @@ impl Tx {
     pub(crate) async fn replace_catalog(&mut self, old: &Catalog, new: &Catalog) -> Result<()> {
         if let Some(domain) = new.domain.as_ref().filter(|_| new.domain != old.domain) {
             self.set_setting("domain", domain.as_str()).await?;
+        }
+        if new.params != old.params {
+            self.set_setting("params", &json(&new.params)).await?;
         }
         self.replace_declarations(Kind::Subnet, &old.subnets, &new.subnets).await?;
         // Those that go as well: an apply that changed nothing leaves their files awaited.
@@ -92,7 +105,7 @@ impl Tx {
         self.replace_declarations(Kind::Group, &old.groups, &new.groups).await
     }
 
-    async fn replace_declarations<T: Serialize + PartialEq>(
+    pub(super) async fn replace_declarations<T: Serialize + PartialEq>(
         &mut self,
         kind: Kind,
         old: &BTreeMap<Name, T>,

@@ -85,7 +85,8 @@ impl Tx {
 
     pub(crate) async fn revoke_installed_system(&mut self, host: HostId) -> Result<()> {
         let sql = "DELETE FROM credentials WHERE host_id = $1 AND on_disk = 1";
-        self.run(sql, args![host]).await.map(drop)
+        self.run(sql, args![host]).await?;
+        self.set_last_run(host, None).await
     }
 
     /// Makes this the host's only credential: the old system's dies here.
@@ -93,6 +94,7 @@ impl Tx {
         let sql = "DELETE FROM credentials WHERE host_id = $1 AND id <> $2";
         self.run(sql, args![credential.host_id, credential.id]).await?;
         let sql = "UPDATE credentials SET on_disk = 1 WHERE id = $1";
-        self.run(sql, args![credential.id]).await.map(drop)
+        self.run(sql, args![credential.id]).await?;
+        self.set_last_run(credential.host_id, None).await
     }
 }

@@ -14,7 +14,7 @@ use lariat_model::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BuildRow, Result, Tx,
+    BuildRow, HostConfig, Result, Tx,
     bmc_accounts::BmcAccount,
     sql::{Row, args, json, text},
 };
@@ -68,6 +68,7 @@ pub(crate) struct HostRow {
     pub(crate) build: Option<BuildRow>,
     /// Only until it is adopted.
     pub(crate) discovered: Option<Sighting>,
+    pub(crate) config: HostConfig,
 }
 
 impl HostRow {
@@ -124,6 +125,7 @@ impl HostRow {
             last_seen: row.time_or_null("last_seen")?,
             last_seen_from: row.text_or_null("last_seen_from")?,
             discovered: row.json_or_null("discovered")?,
+            config: HostConfig::read(row)?,
             build: row.int_or_null("build_id")?.map(|_| BuildRow::read(row)).transpose()?,
         })
     }
@@ -156,10 +158,12 @@ impl Tx {
         let sql = "SELECT hosts.id, name, spec, created_at, came_installed, bmc_url, bmc_password,
                           bmc_suite, record, power, power_seen, firmware, stage, last_seen,
                           last_seen_from, architecture, built_from, bmc_account, discovered,
-                          builds.id AS build_id, host_id, progress, terms,
+                          builds.id AS build_id, builds.host_id, progress, terms,
+                          target, rendering, facts_changes, asked, last_run, last_report,
                           (SELECT count(*) FROM macs JOIN installed_macs USING (mac)
                            WHERE macs.host_id = hosts.id) AS installed_macs
                    FROM hosts LEFT JOIN builds ON builds.host_id = hosts.id
+                              LEFT JOIN host_configs ON host_configs.host_id = hosts.id
                    WHERE hosts.id BETWEEN $1 AND $2";
         let read = |row| HostRow::read(&row).map(|host| (host.id, host));
         let mut hosts: BTreeMap<HostId, HostRow> = self.all(sql, args![first, last], read).await?;

@@ -7,9 +7,10 @@ use lariat_model::{
     HostName,
     api::{BuiltFrom, Entry, FactsView, HostView, Power, Pull},
     lifecycle::{Build, Grant, HostState, MOST_ATTEMPTS, Outcome, Step},
+    report::{ConfigState, Report},
     text,
 };
-use lariat_server::{facts, inventory, timeline};
+use lariat_server::{facts, inventory, reports, timeline};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -41,6 +42,8 @@ struct Detail<'a> {
     facts: FactsView,
     console: console::Panel,
     health: health::Panel,
+    /// The latest.
+    report: Option<Report>,
     held: Held,
     timeline: Vec<Entry>,
     /// The pull that the build is waiting for.
@@ -77,6 +80,7 @@ impl<'a> Detail<'a> {
             health: health::Panel::load(visitor, &host).await?,
             host,
             facts: facts::of(app, operator, name).await?,
+            report: reports::of(app, operator, name, i64::MAX, 1).await?.pop(),
             held,
             timeline: timeline::latest(app, operator, name, TIMELINE_LENGTH).await?,
             pull: None,

@@ -23,6 +23,8 @@ impl Session {
         let target = match wanted.device {
             BootDevice::Network => "Pxe",
             BootDevice::Disk => "Hdd",
+            BootDevice::Cdrom => "Cd",
+            BootDevice::Setup => "BiosSetup",
         };
         let enabled = if wanted.persistent { "Continuous" } else { "Once" };
         let mut changes = Vec::new();

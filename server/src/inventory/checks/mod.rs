@@ -5,13 +5,16 @@ mod bmc_setup;
 mod discovery;
 mod image;
 mod network;
+pub(super) mod roles;
 mod subnet;
 
 use std::collections::{BTreeSet, HashMap};
 
 use lariat_model::{
     Digest, Name,
-    inventory::{Effective, Group, Host, Inventory, KernelArg, Kind, Network, Purpose, Subnet},
+    inventory::{
+        Effective, Group, Host, Inventory, KernelArg, Kind, Network, Params, Purpose, Subnet,
+    },
 };
 
 use super::{matching::Draft, plan::Problems};
@@ -56,6 +59,9 @@ pub(super) fn each_alone(
     for (name, spec) in &declared.images {
         image::faults(spec, &has_blob).report(problems, Kind::Image, name);
     }
+    for (name, spec) in &declared.roles {
+        roles::faults(name, spec).report(problems, Kind::Role, name);
+    }
     for (name, spec) in &declared.groups {
         group_keys(&spec.alone()).report(problems, Kind::Group, name);
     }
@@ -69,21 +75,19 @@ fn kernel_args(args: &[KernelArg], faults: &mut Faults) {
     faults.at_most("kernel_args", length, LONGEST_KERNEL_ARGS, "bytes");
 }
 
+fn params(key: &str, params: &Params, faults: &mut Faults) {
+    faults.at_most(key, serde_json::json!(params).to_string().len(), LARGEST_PARAMS, "bytes");
+    let is_deep = params.values().any(|value| crate::facts::is_deeper_than(value, 16));
+    faults.unless(!is_deep, format!("`{key}` is nested more than 16 deep"));
+}
+
 fn group_keys(keys: &Effective) -> Faults {
     let mut faults = Faults::default();
     faults.at_most("subnets", keys.subnets.len(), MOST_SUBNETS, "items");
     faults.unless(all_differ(&keys.subnets), "`subnets` names one twice");
     faults.at_most("ssh_keys", keys.ssh_keys.len(), MOST_SSH_KEYS, "keys");
-    faults.at_most(
-        "params",
-        serde_json::json!(keys.params).to_string().len(),
-        LARGEST_PARAMS,
-        "bytes",
-    );
-    faults.unless(
-        !keys.params.values().any(|value| crate::facts::is_deeper_than(value, 16)),
-        "`params` is nested more than 16 deep",
-    );
+    params("params", &keys.params, &mut faults);
+    roles::group_keys(keys, &mut faults);
     kernel_args(&keys.kernel_args, &mut faults);
     keys.bmc_setup.iter().for_each(|setup| bmc_setup::alone(setup, &mut faults));
     faults.0.extend(keys.network.iter().flat_map(|wiring| network::alone(wiring).0));
@@ -222,7 +226,7 @@ impl References<'_> {
         let has = |catalog: &Catalog| match wanted_kind {
             Kind::Subnet => catalog.subnets.contains_key(wanted),
             Kind::Image => catalog.images.contains_key(wanted),
-            Kind::Group | Kind::Host => catalog.groups.contains_key(wanted),
+            _ => catalog.groups.contains_key(wanted),
         };
         match (has(self.before), has(self.after)) {
             (_, true) => {}

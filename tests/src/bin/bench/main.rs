@@ -1,6 +1,7 @@
 //! `make bench`: Lariat beside its peers. `docs/benchmarks.md` gives the method.
 
 mod downloads;
+mod idle_run;
 mod latency;
 mod leases;
 mod link;
@@ -24,12 +25,13 @@ use crate::rounds::Rounds;
 
 type Job = fn(Rounds, &mut Report) -> Result<()>;
 
-const JOBS: [(&str, Job); 5] = [
+const JOBS: [(&str, Job); 6] = [
     ("leases", leases::run),
     ("tftp", tftp::run),
     ("downloads", downloads::run),
     ("latency", latency::run),
     ("power", power::run),
+    ("idle-run", idle_run::run),
 ];
 
 fn main() -> Result<()> {

@@ -50,7 +50,7 @@ impl Row {
         let verdict = |met| if met { "met" } else { "missed" };
         let (target, result) = match self.target {
             Target::AtLeast(least) => (format!("≥ {least:.1}"), verdict(ratio >= least)),
-            Target::AtMost(most) => (format!("≤ {most:.1}"), verdict(ratio <= most)),
+            Target::AtMost(most) => (format!("≤ {most:?}"), verdict(ratio <= most)),
             Target::None => (String::new(), ""),
         };
         let against = format!("{} ({peer})", figure(theirs));
@@ -58,7 +58,7 @@ impl Row {
             self.job.into(),
             figure(self.lariat),
             against,
-            format!("{ratio:.2}"),
+            format!("{ratio:.*}", if ratio < 0.1 { 3 } else { 2 }),
             target,
             result.into(),
         ]

@@ -1,15 +1,16 @@
 //! Facts: what machines say about themselves. Nothing here is trusted to decide anything.
 
-use lariat_model::{
-    HostName, agent::Stage, api::FactsView, event::Event, hardware::Hardware, text,
-};
+mod steady;
+
+use lariat_model::{HostName, agent::Stage, api::FactsView, event::Event, hardware::Hardware};
 use serde_json::{Map, Value};
+pub(crate) use steady::steady;
 
 use crate::{
     App, Error, Result,
-    access::Operator,
-    app::host_named,
-    store::{FactSource, HostId, Tx},
+    access::{Operator, Tool},
+    app::{host_named, lock_host_known_as},
+    store::{FactSource, HostId, HostRow, Tx},
     timeline::{self, Actor},
 };
 
@@ -34,7 +35,7 @@ pub(crate) async fn read(tx: &mut Tx, host: HostId) -> Result<FactsView> {
 /// Takes an upload from Facter or Ansible for the host with this short or full name.
 pub(crate) async fn upload(
     app: &App,
-    operator: &Operator,
+    tool: &Tool,
     names: &[&str],
     mut facts: Map<String, Value>,
 ) -> Result<(HostId, String)> {
@@ -50,32 +51,11 @@ pub(crate) async fn upload(
     facts.retain(|key, _| key != "_type" && key != "_timestamp");
 
     let mut tx = app.store.write().await?;
-    let (host, fqdn) = find(&mut tx, names).await?;
-    save(app, &mut tx, Actor::Operator(operator), host, source, facts, None).await?;
+    let HostRow { id: host, declared, .. } = lock_host_known_as(&mut tx, names).await?;
+    let fqdn = declared.name.fqdn(tx.catalog().await?.domain.as_ref());
+    save(app, &mut tx, tool.actor(), host, source, facts, None).await?;
     tx.commit().await?;
     Ok((host, fqdn))
-}
-
-async fn find(tx: &mut Tx, names: &[&str]) -> Result<(HostId, String)> {
-    let domain = tx.catalog().await?.domain;
-    for name in names.iter().map(|name| name.trim_end_matches('.')) {
-        let (short, rest) =
-            name.split_once('.').map_or((name, None), |(short, rest)| (short, Some(rest)));
-        // The same short name in another domain is another machine.
-        let is_ours = rest
-            .zip(domain.as_ref())
-            .is_none_or(|(rest, ours)| rest.eq_ignore_ascii_case(ours.as_str()));
-        if let (true, Ok(short)) = (is_ours, short.parse::<HostName>())
-            && let Some(id) = tx.host_id_by_name(&short).await?
-            && tx.lock_host(id).await?.is_some()
-        {
-            return Ok((id, short.fqdn(domain.as_ref())));
-        }
-    }
-    let name = text::line(names.last().unwrap_or(&""), 255);
-    Err(Error::Invalid(format!(
-        "`name`: there is no host named {name}; add it to the inventory first"
-    )))
 }
 
 /// The host must be locked.
@@ -113,6 +93,9 @@ pub(crate) async fn save(
     tx.save_facts(host, source, &new, app.now()).await?;
     tx.set_seen(host, stage, None, app.now()).await?;
 
+    if steady::without_moving(old.clone()) != steady::without_moving(new.clone()) {
+        tx.mark_facts_changed(host).await?;
+    }
     // Uptime changes in every upload, and is no news.
     let news = |facts: &Map<String, Value>| {
         (facts.is_empty(), facts.get("lifecycle_stage").cloned(), Hardware::from_facts(facts))

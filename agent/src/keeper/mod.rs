@@ -1,0 +1,162 @@
+//! Holds the installed system to its roles. See docs/agent.md.
+//!
+//! `run` decides which revision that is, and whether to roll one back. A [`Pass`] then brings the
+//! node to one revision. It notes in the ledger what it is about to do before it does it, so the
+//! next pass finishes or undoes whatever a crash has left.
+
+mod accounts;
+mod certificates;
+mod content;
+mod first_boot;
+mod ledger;
+mod nodes;
+mod passwd;
+mod run;
+mod sources;
+mod ssh_keys;
+mod systemd;
+mod tally;
+mod tree;
+mod units;
+
+#[cfg(test)]
+mod tests;
+
+use std::{collections::VecDeque, time::Duration};
+
+use anyhow::{Context, Result};
+use lariat_model::{
+    agent::Config,
+    inventory::{Drift, DriftAction},
+    report::{Outcome, Run},
+    revision::{Assignment, Watch, routes},
+};
+pub(crate) use ledger::lock;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout_at},
+};
+use wildmatch::WildMatch;
+
+use self::{ledger::Ledger, tally::Tally, tree::Tree};
+use crate::{
+    client::{CallError, Client, Complaint, jittered},
+    state::State,
+};
+
+/// At start, time for the server to say whether there is a newer revision.
+const FIRST_WAIT: Duration = Duration::from_secs(30);
+const AFTER_FAILURE: Duration = Duration::from_secs(60);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(15);
+const MOST_UNSENT: usize = 20;
+
+/// Runs at the interval, and at once when the server has news. It asks for news only once
+/// `configures` is true.
+pub(crate) async fn keep(state: State, config: Config, configures: watch::Receiver<bool>) {
+    let mut line = Line { state, config, configures, known: None, complaint: Complaint::default() };
+    let (mut assignment, mut due) = (None, Instant::now() + FIRST_WAIT);
+    let mut unsent = VecDeque::new();
+    loop {
+        let heard = timeout_at(due, line.listen()).await.ok();
+        if heard.is_none() || heard != assignment {
+            assignment = heard.or(assignment);
+            let interval = match line.run(assignment).await {
+                Ok(None) => AFTER_FAILURE,
+                Ok(Some((run, interval))) => {
+                    let interval =
+                        if run.counts.failed > 0 { interval.min(AFTER_FAILURE) } else { interval };
+                    unsent.retain(|earlier: &Run| {
+                        earlier.outcome != Outcome::Ok && earlier.items != run.items
+                    });
+                    unsent.drain(..unsent.len().saturating_sub(MOST_UNSENT));
+                    unsent.push_back(run);
+                    interval
+                }
+                Err(error) => {
+                    line.complaint.make(format!("cannot keep the node configured: {error:#}"));
+                    AFTER_FAILURE
+                }
+            };
+            due = Instant::now() + jittered(interval);
+        }
+        line.deliver(&mut unsent).await;
+    }
+}
+
+/// One run, with the server's latest revision.
+pub(crate) async fn once(state: &State, config: &Config) -> Result<Run> {
+    let client = Client::new(state, config)?;
+    let assignment = client.call_once(routes::WATCH, &Watch { known: None }).await?;
+    let (run, _) = (run::run(state, &client, Some(assignment)).await?)
+        .context("the server has no revision for this host: see `lariat host show`")?;
+    client.call_once::<()>(routes::RUN, &run).await?;
+    Ok(run)
+}
+
+/// The way to the server. Each call has a new client, with the latest certificate and addresses.
+struct Line {
+    state: State,
+    config: Config,
+    configures: watch::Receiver<bool>,
+    /// None after a failure, so that the next answer comes at once.
+    known: Option<Assignment>,
+    complaint: Complaint,
+}
+
+impl Line {
+    async fn run(&self, assignment: Option<Assignment>) -> Result<Option<(Run, Duration)>> {
+        run::run(&self.state, &Client::new(&self.state, &self.config)?, assignment).await
+    }
+
+    /// The check-in complains of a server that is down or that refuses, so this need not.
+    async fn listen(&mut self) -> Assignment {
+        let mut pause = Duration::from_secs(1);
+        loop {
+            if self.configures.wait_for(|&configures| configures).await.is_ok()
+                && let Ok(client) = Client::new(&self.state, &self.config)
+            {
+                self.known =
+                    client.call_once(routes::WATCH, &Watch { known: self.known }).await.ok();
+                if let Some(assignment) = self.known {
+                    return assignment;
+                }
+            }
+            sleep(jittered(pause)).await;
+            pause = LONGEST_BACK_OFF.min(pause * 2);
+        }
+    }
+
+    async fn deliver(&mut self, unsent: &mut VecDeque<Run>) {
+        let Ok(client) = Client::new(&self.state, &self.config) else { return };
+        while let Some(run) = unsent.front().filter(|_| self.known.is_some()) {
+            match client.call_once::<()>(routes::RUN, run).await {
+                Ok(()) => self.complaint.withdraw(),
+                Err(CallError::Refused(why)) => {
+                    self.complaint.make(format!("a report was refused: {why}"))
+                }
+                Err(CallError::Unanswered(_)) => return,
+            }
+            unsent.pop_front();
+        }
+    }
+}
+
+/// One walk over a revision.
+struct Pass<'a> {
+    state: &'a State,
+    tree: &'a Tree,
+    ledger: &'a mut Ledger,
+    drift: &'a Drift,
+    tally: Tally,
+}
+
+impl Pass<'_> {
+    /// What to do about a path that someone else has changed. None where it is ignored.
+    fn on_drift(&self, path: &str) -> Option<DriftAction> {
+        let covers = |pattern: &String| {
+            let pattern = WildMatch::new(pattern.trim_end_matches('/'));
+            pattern.matches(path) || tree::parents(path).any(|parent| pattern.matches(parent))
+        };
+        (!self.drift.ignore.iter().any(covers)).then_some(self.drift.action)
+    }
+}

@@ -1,0 +1,2 @@
+butane: puppet.bu.j2
+stage: bootstrap

@@ -1,0 +1,143 @@
+//! Roles: what a node is held to. See docs/roles.md.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{is_default, named, short_or_long};
+use crate::{Name, agent::Stage, words};
+
+/// For all that one role's files hold. What is larger is fetched by a `source` URL.
+pub const LARGEST_ROLE: usize = 4 << 20;
+pub const MOST_ROLE_FILES: usize = 1_000;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Role {
+    /// A file's name, or the text itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub butane: Option<String>,
+    /// As `butane`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignition: Option<String>,
+    /// What that file holds. The command line fills it in, as it does `files`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub text: Option<String>,
+    /// It is a template, whatever its name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub template: bool,
+    /// Where the command line looks for `files`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub files_dir: Option<String>,
+    /// What `local` and `include` can name, by relative path.
+    #[serde(skip_serializing_if = "is_default")]
+    pub files: BTreeMap<String, RoleFile>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stage: Option<Stage>,
+    /// For a shell in the live system, between the install and the reboot.
+    #[serde(skip_serializing_if = "is_default")]
+    pub command: Option<String>,
+    #[serde(deserialize_with = "short_or_long", skip_serializing_if = "is_default")]
+    pub check: Option<Check>,
+    /// For each unit, the files and folders whose change restarts it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restarts: BTreeMap<String, Vec<String>>,
+    #[serde(deserialize_with = "named", skip_serializing_if = "is_default")]
+    pub certificates: BTreeMap<Name, RoleCertificate>,
+}
+
+impl Role {
+    pub fn is_bootstrap(&self) -> bool {
+        self.stage == Some(Stage::Bootstrap)
+    }
+
+    /// None where the text stands in the inventory.
+    pub fn file_name(&self) -> Option<&str> {
+        let given = self.butane.as_deref().or(self.ignition.as_deref())?;
+        (!given.contains(['\n', '{'])).then_some(given)
+    }
+
+    /// None where a file is named that has not been read.
+    pub fn source(&self) -> Option<&str> {
+        match self.file_name() {
+            Some(_) => self.text.as_deref(),
+            None => self.butane.as_deref().or(self.ignition.as_deref()),
+        }
+    }
+
+    pub fn is_template(&self) -> bool {
+        self.template || self.file_name().is_some_and(|name| name.ends_with(".j2"))
+    }
+}
+
+/// It has one of `text`, `base64` and `link`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RoleFile {
+    #[serde(skip_serializing_if = "is_default")]
+    pub text: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub base64: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub link: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub executable: bool,
+}
+
+/// A shell command that succeeds while the role's service is well.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    pub command: String,
+    /// How long it has to pass.
+    #[serde(default = "Check::usual_seconds")]
+    pub seconds: u32,
+}
+
+impl Check {
+    fn usual_seconds() -> u32 {
+        30
+    }
+}
+
+impl std::str::FromStr for Check {
+    type Err = std::convert::Infallible;
+
+    fn from_str(command: &str) -> Result<Self, Self::Err> {
+        Ok(Self { command: command.into(), seconds: Self::usual_seconds() })
+    }
+}
+
+/// `common_name`, `organization` and `names` are templates.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RoleCertificate {
+    pub ca: Name,
+    /// By default the host's full name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub common_name: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub organization: Option<String>,
+    /// DNS names and addresses. By default the host's own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub names: Option<Vec<String>>,
+    pub usages: Vec<Usage>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub days: Option<u16>,
+    /// Where it goes on the node, as do `key` and `ca_certificate`.
+    pub certificate: String,
+    pub key: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ca_certificate: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub user: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: Option<String>,
+    /// The units that a renewal restarts, beside those that name its files.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restarts: Vec<String>,
+}
+
+words! {
+    Usage { Server = "server", Client = "client" }
+}

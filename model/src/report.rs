@@ -1,0 +1,245 @@
+//! What a run did: the agent's, Puppet's or Ansible's.
+
+use std::{collections::BTreeMap, fmt, net::IpAddr};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, HostName, Name, words};
+
+/// A report lists this many items, and counts the rest.
+pub const MOST_ITEMS: usize = 500;
+pub const LARGEST_DIFF: usize = 16 << 10;
+/// For all of one report's text. Diffs that do not fit are left out.
+pub const LARGEST_TEXT: usize = 256 << 10;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// The one that the node was asked to have.
+    pub revision: Option<Digest>,
+    /// The one that it is held to now.
+    pub applied: Option<Digest>,
+    pub outcome: Outcome,
+    #[serde(flatten)]
+    pub counts: Counts,
+    pub milliseconds: u64,
+    /// All that was not `ok`.
+    pub items: Vec<Item>,
+}
+
+words! {
+    /// The worst comes first.
+    Outcome {
+        RolledBack = "rolled_back",
+        Failed = "failed",
+        /// Something differs, and was left so.
+        Drifted = "drifted",
+        Changed = "changed",
+        Ok = "ok",
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    pub ok: u32,
+    pub changed: u32,
+    pub failed: u32,
+    pub skipped: u32,
+}
+
+impl Counts {
+    /// Of a run that neither rolled back nor left drift.
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self { failed: 1.., .. } => Outcome::Failed,
+            Self { changed: 1.., .. } => Outcome::Changed,
+            _ => Outcome::Ok,
+        }
+    }
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { ok, changed, failed, skipped } = self;
+        write!(f, "ok={ok} changed={changed} failed={failed} skipped={skipped}")
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    pub status: Status,
+    /// Empty where it is of the whole run, or another tool's.
+    pub role: String,
+    /// Such as `file /etc/motd`.
+    pub resource: String,
+    pub message: String,
+    /// Someone else had changed it.
+    #[serde(default)]
+    pub drift: bool,
+    /// From what was found to what is wanted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
+
+words! {
+    Status { Failed = "failed", Changed = "changed", Skipped = "skipped", Note = "note" }
+}
+
+words! {
+    Reporter { Agent = "agent", Puppet = "puppet", Ansible = "ansible" }
+}
+
+/// One run, or several in a row that found the same.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Report {
+    pub id: i64,
+    pub reporter: Reporter,
+    pub first_at: Timestamp,
+    pub at: Timestamp,
+    pub runs: i64,
+    #[serde(flatten)]
+    pub run: Run,
+}
+
+/// A report without its items.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Summary {
+    pub reporter: Reporter,
+    pub at: Timestamp,
+    pub outcome: Outcome,
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+/// A host's line in the recap.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Recap {
+    pub name: HostName,
+    pub group: Name,
+    pub config: ConfigStatus,
+    /// The latest of each reporter.
+    pub reports: Vec<Summary>,
+}
+
+impl Recap {
+    /// To sort by, for the hosts that need attention to come first.
+    pub fn urgency(&self) -> ConfigState {
+        let has_failed = self.reports.iter().any(|report| report.outcome == Outcome::Failed);
+        if has_failed { self.config.state.min(ConfigState::Failed) } else { self.config.state }
+    }
+
+    /// How many hosts are in each state that any is in.
+    pub fn states(hosts: &[Self]) -> BTreeMap<ConfigState, usize> {
+        let mut counts = BTreeMap::new();
+        hosts.iter().for_each(|host| *counts.entry(host.config.state).or_default() += 1);
+        counts
+    }
+}
+
+/// How a host stands with its roles.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ConfigStatus {
+    pub state: ConfigState,
+    pub target: Option<Digest>,
+    pub applied: Option<Digest>,
+    /// Why its roles cannot be rendered. The target is then the last that could.
+    pub error: Option<String>,
+    /// What its bootstrap roles may write beside the disk that is installed.
+    pub other_disks: Vec<String>,
+    /// By any reporter.
+    pub last_report: Option<Timestamp>,
+}
+
+words! {
+    /// The worst comes first.
+    #[derive(Default)]
+    ConfigState {
+        Error = "error",
+        RolledBack = "rolled_back",
+        Failed = "failed",
+        Drifted = "drifted",
+        /// Its roles need facts, and it has sent none.
+        Waiting = "waiting",
+        /// The agent has yet to report on the target.
+        Pending = "pending",
+        /// No agent has reported.
+        #[default]
+        Unmanaged = "unmanaged",
+        Current = "current",
+    }
+}
+
+/// Enough of a revision's id for people to tell it from another.
+pub fn short(revision: &Digest) -> String {
+    revision.hex()[..12].into()
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum ConfigEvent {
+    ConfigApplied { revision: Digest },
+    ConfigRolledBack { revision: Digest, cause: String },
+    ConfigUnrendered { error: String },
+    DriftFound { resources: Vec<String>, healed: bool },
+    RunRequested,
+    RoleCertificateSigned { ca: Name, common_name: String },
+    RoleCertificateRefused { ca: Name, common_name: String },
+    SecretRotated { secret: Name },
+    EnrollmentOpened,
+    Enrolled { from: IpAddr },
+    ClientIssued { client: Name },
+    ClientRevoked { client: Name },
+}
+
+impl ConfigEvent {
+    pub(crate) fn is_exchange(&self) -> bool {
+        !matches!(
+            self,
+            Self::RunRequested
+                | Self::SecretRotated { .. }
+                | Self::EnrollmentOpened
+                | Self::Enrolled { .. }
+                | Self::ClientIssued { .. }
+                | Self::ClientRevoked { .. }
+        )
+    }
+
+    pub(crate) fn is_trouble(&self) -> bool {
+        matches!(
+            self,
+            Self::ConfigRolledBack { .. }
+                | Self::ConfigUnrendered { .. }
+                | Self::DriftFound { healed: false, .. }
+                | Self::RoleCertificateRefused { .. }
+        )
+    }
+}
+
+impl fmt::Display for ConfigEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ConfigApplied { revision } => write!(f, "Applied revision {}", short(revision)),
+            Self::ConfigRolledBack { revision, cause } => {
+                write!(f, "Rolled revision {} back: {cause}", short(revision))
+            }
+            Self::ConfigUnrendered { error } => write!(f, "Its roles cannot be rendered: {error}"),
+            Self::DriftFound { resources, healed } => {
+                let verb = if *healed { "Healed" } else { "Found" };
+                write!(f, "{verb} drift in {}", crate::text::list(resources))
+            }
+            Self::RunRequested => write!(f, "Asked the agent for a run"),
+            Self::RoleCertificateSigned { ca, common_name } => {
+                write!(f, "CA {ca} signed a certificate for {common_name}")
+            }
+            Self::RoleCertificateRefused { ca, common_name } => {
+                write!(f, "Refused a certificate from CA {ca} for {common_name}: no role has it")
+            }
+            Self::SecretRotated { secret } => write!(f, "Generated secret {secret} anew"),
+            Self::EnrollmentOpened => write!(f, "Made a command that enrolls the machine"),
+            Self::Enrolled { from } => write!(f, "Enrolled the running machine at {from}"),
+            Self::ClientIssued { client } => write!(f, "Issued a certificate to client {client}"),
+            Self::ClientRevoked { client } => write!(f, "Revoked client {client}"),
+        }
+    }
+}

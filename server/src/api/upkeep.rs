@@ -1,0 +1,186 @@
+//! Reports, runs, enrollment and the roles' CAs, and what agents ask about their roles.
+
+use axum::{
+    Extension, Json, Router,
+    extract::{Request, State},
+    http::StatusCode,
+    response::Response,
+    routing::{get, post},
+};
+use futures_util::StreamExt;
+use lariat_model::{
+    HostName, Name, agent,
+    api::{Authority, ClientRequest, ClientView, EnrollReply, Page},
+    report::{Recap, Report, Run},
+    revision::{self, Assignment, Revision, Sign, Signed, Watch},
+};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use super::paging::Paging;
+use crate::{
+    App, Error, Peer, Result,
+    access::Operator,
+    clients,
+    http::{Body, Parsed, files},
+    provision::{credentials::Caller, enrollment, updates},
+    reports, roles, upkeep,
+};
+
+/// After an upgrade every agent wants the new one. The others ask again at their next check-in.
+static DOWNLOADS: Semaphore = Semaphore::const_new(16);
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .route("/hosts/{name}/reports", get(host_reports))
+        .route("/hosts/{name}/configure", post(configure))
+        .route("/hosts/{name}/enroll", post(enroll))
+        .route("/recap", get(recap))
+        .route("/secrets/{name}/rotate", post(rotate))
+        .route("/authorities", get(authorities))
+        .route("/clients", get(list_clients))
+        .route("/clients/{name}", post(issue).delete(revoke))
+}
+
+pub(super) fn agent_routes() -> Router<App> {
+    Router::new()
+        .route(revision::routes::WATCH, post(watch))
+        .route(revision::routes::REVISION, post(target))
+        .route(revision::routes::SIGN, post(sign))
+        .route(revision::routes::RUN, post(run))
+        .route(agent::routes::JOIN, post(join))
+        .route(agent::routes::EXECUTABLE, post(executable))
+}
+
+async fn host_reports(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<HostName>,
+    paging: Paging,
+) -> Result<Json<Page<Report>>> {
+    let before = match paging.cursor.as_str() {
+        "" => i64::MAX,
+        cursor => {
+            cursor.parse().map_err(|_| Error::Invalid("`cursor` is a page's `next`".into()))?
+        }
+    };
+    let rest = reports::of(&app, &operator, &name, before, paging.limit + 1).await?;
+    Ok(Json(paging.page(rest, |report| report.id.to_string())))
+}
+
+async fn configure(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<HostName>,
+) -> Result<(StatusCode, Json<Value>)> {
+    let message = upkeep::ask_for_run(&app, &operator, &name).await?;
+    Ok((StatusCode::ACCEPTED, Json(json!({"message": message}))))
+}
+
+async fn enroll(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<HostName>,
+) -> Result<(StatusCode, Json<EnrollReply>)> {
+    Ok((StatusCode::CREATED, Json(enrollment::open(&app, &operator, &name).await?)))
+}
+
+async fn recap(
+    State(app): State<App>,
+    operator: Operator,
+    paging: Paging,
+) -> Result<Json<Page<Recap>>> {
+    let all = reports::recap(&app, &operator, &paging.q).await?;
+    Ok(Json(paging.by_name(all, |recap| recap.name.to_string())))
+}
+
+async fn rotate(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<Name>,
+) -> Result<StatusCode> {
+    roles::rotate_secret(&app, &operator, &name).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn authorities(
+    State(app): State<App>,
+    operator: Operator,
+    paging: Paging,
+) -> Result<Json<Page<Authority>>> {
+    Ok(Json(paging.by_name(roles::authorities(&app, &operator).await?, |it| it.name.to_string())))
+}
+
+async fn list_clients(
+    State(app): State<App>,
+    operator: Operator,
+    paging: Paging,
+) -> Result<Json<Page<ClientView>>> {
+    Ok(Json(paging.by_name(clients::list(&app, &operator).await?, |it| it.name.to_string())))
+}
+
+async fn issue(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<Name>,
+    Body(request): Body<ClientRequest>,
+) -> Result<(StatusCode, Json<Signed>)> {
+    Ok((StatusCode::CREATED, Json(clients::issue(&app, &operator, &name, &request).await?)))
+}
+
+async fn revoke(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<Name>,
+) -> Result<StatusCode> {
+    clients::revoke(&app, &operator, &name).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn watch(
+    State(app): State<App>,
+    caller: Caller,
+    Body(request): Body<Watch>,
+) -> Result<Json<Assignment>> {
+    upkeep::watch(&app, caller, request).await.map(Json)
+}
+
+async fn target(State(app): State<App>, caller: Caller, _: Body<Value>) -> Result<Json<Revision>> {
+    upkeep::revision(&app, caller).await.map(Json)
+}
+
+async fn sign(
+    State(app): State<App>,
+    caller: Caller,
+    Body(request): Body<Sign>,
+) -> Result<Json<Signed>> {
+    upkeep::sign(&app, caller, request).await.map(Json)
+}
+
+async fn run(
+    State(app): State<App>,
+    caller: Caller,
+    Body(run): Body<Run, { 4 << 20 }>,
+) -> Result<StatusCode> {
+    upkeep::report(&app, caller, run).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn join(
+    State(app): State<App>,
+    Extension(peer): Extension<Peer>,
+    Body(request): Body<agent::Join>,
+) -> Result<Json<agent::Certificate>> {
+    enrollment::join(&app, peer.address, request).await.map(Json)
+}
+
+async fn executable(
+    State(app): State<App>,
+    caller: Caller,
+    Body(wanted): Body<agent::Executable>,
+) -> Result<Response> {
+    let path = updates::download(&app, caller, wanted).await?;
+    let turn = DOWNLOADS
+        .try_acquire()
+        .map_err(|_| Error::Unavailable("other agents are updating".into()))?;
+    let response = files::blob(path, Request::default()).await;
+    let hold = move |_: &_| _ = turn.num_permits();
+    Ok(response.map(|body| axum::body::Body::from_stream(body.into_data_stream().inspect(hold))))
+}

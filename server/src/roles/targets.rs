@@ -1,0 +1,211 @@
+//! Keeps each host's target at what its roles come to.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use lariat_model::{
+    Digest, HostName,
+    agent::Stage,
+    event::Event,
+    inventory::Effective,
+    report::ConfigEvent,
+    revision::{Part, Revision},
+    text,
+};
+use lariat_render::Rendered;
+use secrecy::ExposeSecret;
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::{built_in, variables, workshop::Workshop};
+use crate::{
+    App, Error, Result,
+    store::{HostConfig, HostId, HostRow, LastRendering, StoredRevision, Tx},
+    timeline::{self, Actor},
+    vault::{Purpose, sha256},
+};
+
+/// After an edit, in its transaction. It is refused if it breaks a host's roles.
+pub(crate) async fn retarget(app: &App, tx: &mut Tx) -> Result<()> {
+    let (hosts, mut by_error) = (tx.hosts().await?, BTreeMap::<String, Vec<HostName>>::new());
+    for (host, error) in Pass::open(app, tx).await?.run(tx, &hosts).await? {
+        for line in error.lines() {
+            by_error.entry(line.into()).or_default().push(host.declared.name.clone());
+        }
+    }
+    let told = by_error.iter().take(50).map(|(error, hosts)| match hosts.as_slice() {
+        [one] => format!("host {one}: {error}"),
+        [first, rest @ ..] if rest.len() > 2 => {
+            format!("host {first} and {} more: {error}", rest.len())
+        }
+        few => format!("hosts {}: {error}", text::list(few)),
+    });
+    match told.collect::<Vec<_>>().join("\n") {
+        lines if lines.is_empty() => Ok(()),
+        lines => Err(Error::Invalid(lines)),
+    }
+}
+
+/// What this process remembers between two of the worker's looks.
+#[derive(Default)]
+pub(crate) struct Upkeep {
+    /// Of the built-in roles with which it last rendered every host.
+    built_in: Mutex<Option<Digest>>,
+    /// The inventory's counter at the last look, and the agents that wait for news.
+    waiting: Mutex<(i64, HashMap<HostId, watch::Sender<()>>)>,
+}
+
+impl Upkeep {
+    /// Ends when the host has news, on this server or another. Ask for it before looking.
+    pub(crate) fn news_of(&self, host: HostId) -> impl Future<Output = ()> + use<> {
+        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut receiver = waiting.1.entry(host).or_default().subscribe();
+        async move { _ = receiver.changed().await }
+    }
+
+    pub(crate) async fn spread_news(&self, app: &App) -> Result<()> {
+        let after = self.waiting.lock().unwrap_or_else(PoisonError::into_inner).0;
+        let news = app.store.read().await?.hosts_with_news(after).await?;
+        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        for (host, counter) in news {
+            waiting.0 = waiting.0.max(counter);
+            waiting.1.remove(&host);
+        }
+        Ok(())
+    }
+}
+
+/// Renders again for what no edit announces: new facts, and other built-in roles after an upgrade
+/// or an override. A host that this breaks keeps its target, and says why.
+pub(crate) async fn keep_up(app: App) -> Result<()> {
+    let known = || app.upkeep.built_in.lock().unwrap_or_else(PoisonError::into_inner);
+    // An override that cannot be read is told to whoever edits next.
+    let Ok(built_in) = built_in(&app).map(|roles| Some(sha256(json!(roles).to_string()))) else {
+        return Ok(());
+    };
+    let (stale, is_for_all) = (app.store.read().await?.stale_hosts().await?, *known() != built_in);
+    if stale.is_empty() && !is_for_all {
+        return Ok(());
+    }
+    let mut tx = app.store.write().await?;
+    tx.lock_inventory().await?;
+    let mut hosts = if is_for_all { tx.hosts().await? } else { Vec::new() };
+    for id in if is_for_all { Vec::new() } else { stale } {
+        hosts.extend(tx.host(id).await?);
+    }
+    for (host, error) in Pass::open(&app, &mut tx).await?.run(&mut tx, &hosts).await? {
+        let event = Event::Config(ConfigEvent::ConfigUnrendered { error: text::line(&error, 600) });
+        timeline::record(&app, &mut tx, Actor::Server, host.id, event).await?;
+    }
+    tx.commit().await?;
+    *known() = built_in;
+    Ok(())
+}
+
+/// The revision that the host should have, with its secrets.
+pub(crate) async fn target(app: &App, tx: &mut Tx, host: &HostRow) -> Result<Revision> {
+    let none = || Error::Conflict("the host's roles have not been rendered".into());
+    let id = host.config.target.ok_or_else(none)?;
+    let StoredRevision { drift, parts: ids } = tx.revision(id).await?.ok_or_else(none)?;
+    let mut parts = Vec::new();
+    for id in ids {
+        let text = tx.sealed_part(id).await?.and_then(|it| app.vault.open(Purpose::RolePart, &it));
+        let part = text.and_then(|text| serde_json::from_str::<Part>(text.expose_secret()).ok());
+        parts.push(part.ok_or_else(|| Error::Unavailable("a stored role cannot be read".into()))?);
+    }
+    Ok(Revision { id: Some(id), drift, parts })
+}
+
+struct Pass<'a> {
+    app: &'a App,
+    workshop: Workshop<'a>,
+    /// By the digest of the inputs, which hosts with no templates share.
+    results: HashMap<Digest, (Option<Digest>, LastRendering)>,
+    /// The id of each role's part as it was last stored. Most are the same for the next host.
+    parts: HashMap<String, (Arc<Rendered>, Digest)>,
+}
+
+impl<'a> Pass<'a> {
+    async fn open(app: &'a App, tx: &mut Tx) -> Result<Self> {
+        let workshop = Workshop::open(app, tx).await?;
+        workshop.make_authorities(tx).await?;
+        Ok(Self { app, workshop, results: HashMap::new(), parts: HashMap::new() })
+    }
+
+    /// Renders the hosts whose inputs have changed, and gives the errors that are new.
+    async fn run<'h>(
+        mut self,
+        tx: &mut Tx,
+        hosts: &'h [HostRow],
+    ) -> Result<Vec<(&'h HostRow, String)>> {
+        let mut broken = Vec::new();
+        for host in hosts {
+            let (keys, old) = (self.workshop.catalog.effective(&host.declared.spec), &host.config);
+            let (needs, shared) = self.workshop.prepare(tx, &keys.roles).await?;
+            let own = needs.host.then(|| variables::own(&self.workshop.catalog, host, &keys));
+            let facts = needs.facts.then_some(old.facts_changes);
+            // Another release may render the same inputs otherwise.
+            let release = env!("CARGO_PKG_VERSION");
+            let inputs =
+                sha256(json!([release, shared, keys.ssh_keys, keys.drift, own, facts]).to_string());
+            if old.rendering.inputs == Some(inputs) {
+                continue;
+            }
+            let (target, mut rendering) = match self.results.get(&inputs) {
+                Some(known) => known.clone(),
+                None => self.render(tx, host, &keys).await?,
+            };
+            rendering.inputs = Some(inputs);
+            if !needs.host {
+                self.results.insert(inputs, (target, rendering.clone()));
+            }
+            let is_new = !rendering.waiting && rendering.error != old.rendering.error;
+            broken.extend(rendering.error.clone().filter(|_| is_new).map(|error| (host, error)));
+            let config = HostConfig { target: target.or(old.target), rendering, ..old.clone() };
+            tx.save_rendering(host.id, &config, needs.facts).await?;
+        }
+        Ok(broken)
+    }
+
+    async fn render(
+        &mut self,
+        tx: &mut Tx,
+        host: &HostRow,
+        keys: &Effective,
+    ) -> Result<(Option<Digest>, LastRendering)> {
+        let first_boot = self.workshop.render(tx, host, keys, Stage::Bootstrap).await?;
+        let other_disks = first_boot.as_ref().map(|it| it.other_disks.clone()).unwrap_or_default();
+        let mut rendering = LastRendering { other_disks, ..LastRendering::default() };
+        let all = self.workshop.render(tx, host, keys, Stage::Production).await?;
+        let roles = match all.and_then(|all| first_boot.map(|_| all.roles)) {
+            Ok(roles) => roles,
+            Err(unrendered) => {
+                (rendering.error, rendering.waiting) = (Some(unrendered.error), unrendered.waiting);
+                return Ok((None, rendering));
+            }
+        };
+        let mut revision = StoredRevision { drift: keys.drift.clone(), parts: Vec::new() };
+        for role in roles {
+            revision.parts.push(self.store(tx, role).await?);
+        }
+        let id = sha256(json!(revision).to_string());
+        tx.add_revision(id, &revision).await?;
+        Ok((Some(id), rendering))
+    }
+
+    async fn store(&mut self, tx: &mut Tx, role: Arc<Rendered>) -> Result<Digest> {
+        let last = self.parts.get(&role.part.role);
+        if let Some((_, id)) = last.filter(|(last, _)| Arc::ptr_eq(last, &role)) {
+            return Ok(*id);
+        }
+        let text = json!(role.part).to_string();
+        let id = self.app.vault.fingerprint(&text);
+        if last.is_none_or(|(_, last)| *last != id) {
+            tx.add_part(id, &self.app.vault.seal(Purpose::RolePart, &text.into())).await?;
+        }
+        self.parts.insert(role.part.role.clone(), (role, id));
+        Ok(id)
+    }
+}

@@ -1,0 +1,175 @@
+//! Revisions, and which each host should have.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use lariat_model::{
+    Digest,
+    inventory::Drift,
+    report::{ConfigState, ConfigStatus, Outcome},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    HostId, Result, Tx,
+    sql::{Row, args, json, text},
+};
+
+/// How a host stands with its roles.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct HostConfig {
+    pub(crate) target: Option<Digest>,
+    pub(crate) rendering: LastRendering,
+    pub(crate) facts_changes: i64,
+    pub(crate) asked: i64,
+    pub(crate) last_run: Option<LastRun>,
+    pub(crate) last_report: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct LastRendering {
+    /// Of all that went into it.
+    pub(crate) inputs: Option<Digest>,
+    pub(crate) error: Option<String>,
+    /// The error is for want of facts.
+    pub(crate) waiting: bool,
+    pub(crate) other_disks: Vec<String>,
+}
+
+/// As the agent tells it, so nothing is granted by it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LastRun {
+    pub(crate) revision: Option<Digest>,
+    pub(crate) applied: Option<Digest>,
+    pub(crate) outcome: Outcome,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredRevision {
+    pub(crate) drift: Drift,
+    pub(crate) parts: Vec<Digest>,
+}
+
+impl HostConfig {
+    pub(super) fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            target: row.text_or_null("target")?,
+            rendering: row.json_or_null("rendering")?.unwrap_or_default(),
+            facts_changes: row.int_or_null("facts_changes")?.unwrap_or_default(),
+            asked: row.int_or_null("asked")?.unwrap_or_default(),
+            last_run: row.json_or_null("last_run")?,
+            last_report: row.time_or_null("last_report")?,
+        })
+    }
+
+    pub(crate) fn status(self) -> ConfigStatus {
+        let LastRendering { error, waiting, other_disks, .. } = self.rendering;
+        let state = match self.last_run {
+            _ if waiting => ConfigState::Waiting,
+            _ if error.is_some() => ConfigState::Error,
+            None => ConfigState::Unmanaged,
+            Some(run) if run.revision != self.target => ConfigState::Pending,
+            Some(run) => match run.outcome {
+                Outcome::RolledBack => ConfigState::RolledBack,
+                Outcome::Failed => ConfigState::Failed,
+                Outcome::Drifted => ConfigState::Drifted,
+                Outcome::Changed | Outcome::Ok => ConfigState::Current,
+            },
+        };
+        let (target, applied) = (self.target, self.last_run.and_then(|run| run.applied));
+        ConfigStatus { state, target, applied, error, other_disks, last_report: self.last_report }
+    }
+}
+
+impl Tx {
+    pub(crate) async fn add_part(&mut self, id: Digest, sealed: &str) -> Result<()> {
+        let sql = "INSERT INTO role_parts (id, sealed) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        self.run(sql, args![text(id), sealed]).await.map(drop)
+    }
+
+    pub(crate) async fn sealed_part(&mut self, id: Digest) -> Result<Option<String>> {
+        let sql = "SELECT sealed FROM role_parts WHERE id = $1";
+        self.first(sql, args![text(id)], |row| row.text("sealed")).await
+    }
+
+    pub(crate) async fn add_revision(&mut self, id: Digest, body: &StoredRevision) -> Result<()> {
+        let sql = "INSERT INTO revisions (id, body) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        self.run(sql, args![text(id), json(body)]).await.map(drop)
+    }
+
+    pub(crate) async fn revision(&mut self, id: Digest) -> Result<Option<StoredRevision>> {
+        let sql = "SELECT body FROM revisions WHERE id = $1";
+        self.first(sql, args![text(id)], |row| row.json("body")).await
+    }
+
+    /// The inventory must be locked, so that its counter rises in the order of the commits.
+    pub(crate) async fn save_rendering(
+        &mut self,
+        host: HostId,
+        config: &HostConfig,
+        uses_facts: bool,
+    ) -> Result<()> {
+        let sql = "INSERT INTO host_configs (host_id, target, rendering, uses_facts, facts_rendered, changed)
+                   VALUES ($1, $2, $3, $4, $5, (SELECT value FROM counters WHERE name = 'inventory'))
+                   ON CONFLICT (host_id) DO UPDATE SET
+                       changed = CASE WHEN host_configs.target = excluded.target
+                                      THEN host_configs.changed ELSE excluded.changed END,
+                       target = excluded.target, rendering = excluded.rendering,
+                       uses_facts = excluded.uses_facts, facts_rendered = excluded.facts_rendered";
+        let HostConfig { target, rendering, facts_changes, .. } = config;
+        let args = args![host, target.map(text), json(rendering), uses_facts, *facts_changes];
+        self.run(sql, args).await.map(drop)
+    }
+
+    /// As for [`Self::save_rendering`].
+    pub(crate) async fn ask_for_run(&mut self, host: HostId) -> Result<()> {
+        let sql = "UPDATE host_configs SET asked = asked + 1,
+                          changed = (SELECT value FROM counters WHERE name = 'inventory')
+                   WHERE host_id = $1";
+        self.run(sql, args![host]).await.map(drop)
+    }
+
+    /// Each host that has had news since the counter stood at `after`, and where it stood then.
+    pub(crate) async fn hosts_with_news(&mut self, after: i64) -> Result<Vec<(HostId, i64)>> {
+        let sql = "SELECT host_id, changed FROM host_configs WHERE changed > $1";
+        self.all(sql, args![after], |row| Ok((row.int("host_id")?, row.int("changed")?))).await
+    }
+
+    pub(crate) async fn mark_facts_changed(&mut self, host: HostId) -> Result<()> {
+        let sql = "UPDATE host_configs SET facts_changes = facts_changes + 1 WHERE host_id = $1";
+        self.run(sql, args![host]).await.map(drop)
+    }
+
+    /// Those whose roles read facts that have changed since.
+    pub(crate) async fn stale_hosts(&mut self) -> Result<Vec<HostId>> {
+        let sql = "SELECT host_id FROM host_configs
+                   WHERE uses_facts = 1 AND facts_changes <> facts_rendered ORDER BY host_id";
+        self.all(sql, args![], |row| row.int("host_id")).await
+    }
+
+    pub(crate) async fn set_last_run(&mut self, host: HostId, run: Option<LastRun>) -> Result<()> {
+        let sql = "UPDATE host_configs SET last_run = $2 WHERE host_id = $1";
+        self.run(sql, args![host, run.as_ref().map(json)]).await.map(drop)
+    }
+
+    /// Deletes the revisions that are no host's target, and their parts. The inventory must be locked.
+    pub(crate) async fn trim_revisions(&mut self) -> Result<()> {
+        let sql = "DELETE FROM revisions
+                   WHERE NOT EXISTS (SELECT 1 FROM host_configs WHERE target = revisions.id)";
+        if self.run(sql, args![]).await? == 0 {
+            return Ok(());
+        }
+        let read = |row: Row| row.json::<StoredRevision>("body").map(|revision| revision.parts);
+        let used: Vec<_> = self.all("SELECT body FROM revisions", args![], read).await?;
+        let used: HashSet<Digest> = used.into_iter().flatten().collect();
+        let all: Vec<Digest> =
+            self.all("SELECT id FROM role_parts", args![], |row| row.text("id")).await?;
+        for part in all {
+            if !used.contains(&part) {
+                self.run("DELETE FROM role_parts WHERE id = $1", args![text(part)]).await?;
+            }
+        }
+        Ok(())
+    }
+}
