@@ -5,8 +5,8 @@ use clap::Subcommand;
 use lariat_model::{
     Name,
     agent::Stage,
-    api::{Authority, RoleView, SecretView},
-    inventory::{Kind, RoleSecret},
+    api::{Authority, RoleView, SecretStatus},
+    inventory::Kind,
 };
 use reqwest::Method;
 use serde_json::Value;
@@ -68,9 +68,16 @@ pub(crate) fn role_table(out: Output, items: &[Value]) -> Result<()> {
 }
 
 pub(crate) fn secret_table(out: Output, items: &[Value]) -> Result<()> {
-    out.table(items, ["NAME", "VALUE", "CHANGED"], |SecretView { name, declared, status }| {
-        let origin =
-            if matches!(declared, RoleSecret::Given { .. }) { "given" } else { "generated" };
-        [name.to_string(), origin.into(), ago(Some(status.changed_at))]
+    #[derive(serde::Deserialize)]
+    struct Listed {
+        name: String,
+        /// The mask, if the secret was given.
+        value: Option<String>,
+        #[serde(flatten)]
+        status: SecretStatus,
+    }
+    out.table(items, ["NAME", "VALUE", "CHANGED"], |secret: Listed| {
+        let origin = if secret.value.is_some() { "given" } else { "generated" };
+        [secret.name, origin.into(), ago(Some(secret.status.changed_at))]
     })
 }

@@ -74,7 +74,8 @@ impl Client {
         stage: Stage,
         executable: Option<Executable>,
     ) -> Result<Orders, Refusal> {
-        let orders: Orders = self.call(routes::CHECK_IN, &CheckIn { stage, executable }).await?;
+        let orders: Orders =
+            self.call(routes::CHECK_IN, &CheckIn { stage, executable, knows_roles: true }).await?;
         if !orders.servers.is_empty() && orders.servers != self.announced {
             self.announced.clone_from(&orders.servers);
             if let Err(error) = self.state.write_json(files::SERVERS, &self.announced) {

@@ -60,8 +60,10 @@ pub async fn run_once(root: &Path) -> Result<Run, Error> {
 
 /// Checks in once, and gives what to print for the agent that this one may replace.
 pub async fn probe(root: &Path) -> Result<&'static str, Error> {
-    let (state, request) =
-        (State::new(root), CheckIn { stage: Stage::Production, executable: None });
+    let (state, request) = (
+        State::new(root),
+        CheckIn { stage: Stage::Production, executable: None, knows_roles: true },
+    );
     let answered = async {
         let client = Client::new(&state, &installed(&state)?)?;
         anyhow::Ok(client.call_once::<Orders>(routes::CHECK_IN, &request).await?)

@@ -127,6 +127,9 @@ pub struct CheckIn {
     /// Only from an agent that can update itself.
     #[serde(default)]
     pub executable: Option<Executable>,
+    /// It heeds an install order's `commands` and `own_labels`.
+    #[serde(default)]
+    pub knows_roles: bool,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -192,6 +195,10 @@ pub struct Install {
     /// To run once the disk is written. The build fails with the first that does.
     #[serde(default)]
     pub commands: Vec<RoleCommand>,
+    /// The links under `/dev/disk` by which `ignition` means what it or the image makes. Each is
+    /// with the disk that it is made on, or None for the installed one. No other may have it.
+    #[serde(default)]
+    pub own_labels: std::collections::BTreeMap<String, Option<String>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ use crate::{
     json::{Json, plain},
     merge::merge,
     part::Claim,
+    rules,
     schema::OLDEST_MINOR,
 };
 
@@ -97,6 +98,11 @@ pub fn check_together(roles: &[Arc<Rendered>]) -> Result<Vec<String>, Vec<String
                 format!("`{}` differs from what another role says at {}", clash.key, clash.parent);
             faults.push(format!("role {}: {}", role.part.role, Mistake::new(clash.child, what)));
         }
+    }
+    if faults.is_empty() {
+        faults.extend(
+            rules::after_merging(&all).iter().map(|it| format!("its roles together: {it}")),
+        );
     }
     if roles.iter().map(|role| role.size).sum::<usize>() > LARGEST_CONFIG {
         let most = Size(LARGEST_CONFIG as u64);

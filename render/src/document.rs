@@ -9,6 +9,7 @@ use crate::{
     files::Files,
     json::{Json, PLACE, list_mut, take},
     merge::{identity, merge},
+    rules,
     schema::{CONFIG, OLDEST_MINOR},
     source, sugar,
     translate::{Dialect, Tally, Walk},
@@ -40,6 +41,7 @@ pub(crate) fn read(
     let config = one(text, lines, dialect, files, &mut tally, 0)?;
     if tally.mistakes.is_empty() {
         tally.mistakes = incomplete(&config);
+        tally.mistakes.extend(rules::after_merging(&config));
     }
     tally.mistakes.dedup_by(|a, b| a == b || (a.what == b.what && a.what == source::too_large()));
     tally.mistakes.truncate(MOST_MISTAKES);

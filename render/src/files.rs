@@ -23,6 +23,8 @@ pub(crate) fn relative(name: &str) -> Result<String, String> {
 pub(crate) struct Files<'a> {
     pub(crate) role: &'a Role,
     pub(crate) templates: &'a Templates,
+    /// Each secret in `context` is the mask.
+    pub(crate) is_masked: bool,
     pub(crate) context: &'a minijinja::Value,
 }
 

@@ -36,6 +36,7 @@ mod yaml;
 mod tests;
 
 pub use combine::{check_together, flatten};
+pub use disks::own_labels;
 pub use role::{Compiled, Rendered};
 pub use source::data_url;
 pub use variables::{Needs, Variables};

@@ -14,6 +14,7 @@ use serde_json::json;
 use crate::{
     Mistake, Needs, Result, Variables, certificates,
     combine::path_clashes,
+    disks,
     document::{self, Document},
     files::Files,
     json::{Json, list_mut},
@@ -106,7 +107,9 @@ impl Compiled {
         let all = rendered.iter().chain(role.files.keys().filter(|name| templates.has(name)));
         let read: Vec<String> =
             all.flat_map(|name| templates.variables(name).unwrap_or_default()).collect();
-        let reads = |names: &[&str]| read.iter().any(|name| names.contains(&name.as_str()));
+        let reads = |names: &[&str]| {
+            read.iter().any(|name| names.contains(&name.as_str())) || templates.mention(names)
+        };
         let needs = Needs {
             host: !rendered.is_empty(),
             facts: reads(&["facts"]),
@@ -117,7 +120,7 @@ impl Compiled {
 
         let mut compiled = Self { name: name.into(), role, needs, file, templates, fixed: None };
         if !compiled.role.is_template() {
-            let fixed = compiled.without_certificates(&minijinja::Value::UNDEFINED)?;
+            let fixed = compiled.without_certificates(&minijinja::Value::UNDEFINED, false)?;
             compiled.fixed = Some(Arc::new(fixed)).filter(|_| !needs.host);
         }
         Ok(compiled)
@@ -128,9 +131,11 @@ impl Compiled {
             return Ok(fixed.clone());
         }
         // With masks first, so that no mistake can quote a secret.
-        let mut rendered = self.without_certificates(&variables.context(&[], true))?;
+        let unread: &[&str] = if self.needs.secrets { &[] } else { &["secrets"] };
+        let mut rendered =
+            self.without_certificates(&variables.context(unread, true), self.needs.secrets)?;
         if self.needs.secrets {
-            let real = self.without_certificates(&variables.context(&[], false));
+            let real = self.without_certificates(&variables.context(&[], false), false);
             rendered = self.with_secrets(rendered, real)?;
         }
         // A machine says what its facts are, and must not choose what it is certified to be.
@@ -142,10 +147,14 @@ impl Compiled {
         Ok(Arc::new(rendered))
     }
 
-    fn without_certificates(&self, context: &minijinja::Value) -> Result<Rendered> {
+    fn without_certificates(
+        &self,
+        context: &minijinja::Value,
+        is_masked: bool,
+    ) -> Result<Rendered> {
         let (role, is_template) = (&self.role, self.role.is_template());
         let dialect = if role.butane.is_some() { Dialect::Butane } else { Dialect::Ignition };
-        let files = Files { role, templates: &self.templates, context };
+        let files = Files { role, templates: &self.templates, is_masked, context };
         let document = match role.source() {
             None => Document::empty(),
             Some(_) if is_template => {
@@ -186,11 +195,16 @@ impl Compiled {
             let why = "a secret decides a path or a name, which reports would show";
             return Err(Mistake::new(&self.file, why).into());
         }
+        if disks::others(&real.real.config) != disks::others(&masked.real.config) {
+            let why = "a secret decides a disk, which an operator must see to confirm";
+            return Err(Mistake::new(&self.file, why).into());
+        }
         real.masked = masked.real;
         real.part.secret = true;
         let mut private = HashMap::new();
-        for (node, masked) in real.part.nodes.iter_mut().zip(&masked.part.nodes) {
-            node.secret = node != masked;
+        let shown: HashMap<_, _> = masked.part.nodes.iter().map(|it| (&it.path, it)).collect();
+        for node in &mut real.part.nodes {
+            node.secret = shown.get(&node.path).is_none_or(|masked| node != *masked);
             private.extend(node.secret.then(|| (node.path.clone(), node)));
         }
         for config in [&mut real.real.config, &mut real.masked.config] {

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::json::Json;
+use crate::{Mistake, json::Json};
 
 type Verdict = Result<(), &'static str>;
 pub(crate) type TextRule = fn(&str) -> Verdict;
@@ -100,6 +100,25 @@ pub(crate) fn unit_text(text: &str) -> Result<(), (usize, &'static str)> {
         }
     }
     Ok(())
+}
+
+/// Two entries that are each sound may be merged into one that is not.
+pub(crate) fn after_merging(config: &Value) -> Vec<Mistake> {
+    let mut mistakes = Vec::new();
+    let mut check = |entries: &[Value], rule: fn(&Value) -> Verdict| {
+        let faults = entries.iter().filter_map(|entry| Some((entry, rule(entry).err()?)));
+        mistakes.extend(faults.map(|(entry, why)| entry.mistake(format!("once merged, {why}"))));
+    };
+    let list = |name: &str| config.list(&format!("storage/{name}"));
+    check(list("disks"), disk);
+    list("disks").iter().for_each(|disk| check(disk.list("partitions"), partition));
+    check(list("filesystems"), filesystem);
+    check(list("raid"), raid);
+    check(list("luks"), |it| luks(it).and(clevis(&it["clevis"])));
+    for nodes in ["files", "directories", "links"].map(list) {
+        check(nodes, |it| owner(&it["user"]).and(owner(&it["group"])));
+    }
+    mistakes
 }
 
 pub(crate) fn configs(configs: &Value) -> Verdict {

@@ -120,7 +120,7 @@ objects! {
         key("http_headers", List(&HEADER)),
         key("verification", One(&VERIFICATION)),
     ];
-    HEADER: Plain, ["name"], [key("name", LINE), key("value", LINE)];
+    HEADER: Plain, ["name", "value"], [key("name", LINE), key("value", LINE)];
     VERIFICATION: Plain, [], [key("hash", Text(rules::hash))];
 
     KERNEL_ARGUMENTS: Checked(rules::kernel_arguments), [], [

@@ -1,7 +1,8 @@
 //! Renders a role's templates.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, io, sync::Arc};
 
+use lariat_model::Size;
 use minijinja::{
     AutoEscape, Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value,
     syntax::SyntaxConfig,
@@ -16,6 +17,23 @@ use crate::{
 
 /// Enough for a loop over 50,000 hosts, and soon spent by one that never ends.
 const FUEL: u64 = 5_000_000;
+/// A role of the largest size fits, even with every character veiled.
+const LARGEST_OUTPUT: usize = 4 * lariat_model::inventory::LARGEST_ROLE;
+
+struct Bounded(Vec<u8>);
+
+impl io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > LARGEST_OUTPUT {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 /// What the text is for, which decides what a value may do to it.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,16 +73,36 @@ impl Templates {
         Ok(template.undeclared_variables(false).into_iter().collect())
     }
 
+    /// Whether one of these stands as a name within a tag. MiniJinja's own list of variables lacks
+    /// some, such as those in `{% set a = a %}`.
+    pub(crate) fn mention(&self, names: &[&str]) -> bool {
+        let tags = self.sources.values().flat_map(|source| {
+            [("{{", "}}"), ("{%", "%}")].into_iter().flat_map(|(open, close)| {
+                source.split(open).skip(1).filter_map(move |rest| Some(rest.split_once(close)?.0))
+            })
+        });
+        let words =
+            tags.flat_map(|tag| tag.split(|c: char| !c.is_alphanumeric() && !"_.'\"".contains(c)));
+        words.filter_map(|word| word.split('.').next()).any(|word| names.contains(&word))
+    }
+
     pub(crate) fn text(&self, kind: Kind, name: &str, context: &Value) -> Result<String, Mistake> {
         let template = self.environments[kind as usize].get_template(name);
-        let text = template.and_then(|template| template.render(context.clone()));
-        text.map(|text| unveil(&text)).map_err(|error| self.mistake(name, &error))
+        let mut text = Bounded(Vec::new());
+        let done =
+            template.and_then(|it| it.render_captured_to(context.clone(), &mut text).map(drop));
+        done.map(|()| unveil(&String::from_utf8_lossy(&text.0)))
+            .map_err(|error| self.mistake(name, &error))
     }
 
     /// Its values are still veiled. It comes with where each of its lines was written.
     pub(crate) fn document(&self, name: &str, context: &Value) -> Result<(String, Lines), Mistake> {
         let template = self.environments[Kind::Document as usize].get_template(name);
-        let rendered = template.and_then(|template| template.render_with_spans(context.clone()));
+        let rendered = template.and_then(|template| {
+            // What gives the spans takes no writer, and so has no limit.
+            template.render_captured_to(context.clone(), Bounded(Vec::new()))?;
+            template.render_with_spans(context.clone())
+        });
         let (text, spans) = rendered.map_err(|error| self.mistake(name, &error))?;
         let (mut places, mut is_open) = (Vec::new(), false);
         for span in spans {
@@ -90,6 +128,9 @@ impl Templates {
         let what = match (error.kind(), error.detail(), quoted) {
             (ErrorKind::UndefinedError, _, Some(quoted)) => {
                 format!("`{quoted}` is not defined: define it, or add `| default(…)`")
+            }
+            (ErrorKind::WriteFailure, ..) => {
+                format!("it comes to more than {}", Size(LARGEST_OUTPUT as u64))
             }
             (ErrorKind::OutOfFuel, ..) => "the template takes too many steps".into(),
             (kind, Some(detail), _) => format!("{kind}: {detail}"),

@@ -1,14 +1,13 @@
 //! Walks a document beside the schema, and gives Ignition's JSON.
 
-use lariat_model::{inventory::LARGEST_ROLE, text};
+use lariat_model::{Secret, inventory::LARGEST_ROLE, text};
 use serde_json::{Value, json};
 
 use crate::{
     Mistake,
     files::Files,
     json::{Json, PLACE, list_mut, take},
-    merge,
-    rules::{self, TextRule},
+    merge, rules,
     schema::{Field, Kind, Object, Shape},
     source,
     yaml::{Body, Lines, Member, Tree},
@@ -45,6 +44,11 @@ impl Tally {
 impl Walk<'_> {
     fn fault(&mut self, line: usize, what: impl Into<String>) {
         self.tally.mistakes.push(Mistake::new(self.lines.place(line), what));
+    }
+
+    /// It is checked when the role is rendered with its secrets.
+    fn is_hidden(&self, text: &str) -> bool {
+        self.files.is_masked && text.contains(Secret::MASK)
     }
 
     fn spelling(&self, field: &Field) -> Option<String> {
@@ -108,7 +112,13 @@ impl Walk<'_> {
                 number(&text).ok_or("must be a whole number, from 0 up")?.into()
             }
             (Shape::Mode, Body::Scalar(text)) => mode(&text, self.dialect)?.into(),
-            (Shape::Text(rule), Body::Scalar(text)) => checked(rule, text)?,
+            // Ignition takes some empty strings for a value, and then fails at the first boot.
+            (Shape::Text(_), Body::Scalar(text)) if text.is_empty() => {
+                let is_kept = ["inline", "contents", "label"].contains(&field.name);
+                if is_kept { text.into() } else { Value::Null }
+            }
+            (Shape::Text(_), Body::Scalar(text)) if self.is_hidden(&text) => text.into(),
+            (Shape::Text(rule), Body::Scalar(text)) => rule(&text).map(|()| text)?.into(),
             (Shape::Texts(rule), Body::List(items)) => {
                 let mut texts = self.items(field, Shape::Text(rule), items);
                 merge::drop_repeats(&field.ignition_name(), &mut texts);
@@ -177,6 +187,9 @@ impl Walk<'_> {
         // Once a role is too large, its files are not read again for each entry that names them.
         self.tally.spend(0)?;
         let has_source = !resource["source"].is_null();
+        if self.is_hidden(resource.text("source")) {
+            return Ok(());
+        }
         let bytes = match (take(resource, "inline"), take(resource, "local"), has_source) {
             (Value::Null, Value::Null, _) => None,
             (Value::String(text), Value::Null, false) => Some(text.into_bytes()),
@@ -210,10 +223,6 @@ fn says_something(value: &Value) -> bool {
         Value::Object(members) => members.keys().any(|key| key != PLACE),
         Value::Bool(_) | Value::Number(_) => true,
     }
-}
-
-fn checked(rule: TextRule, text: String) -> Result<Value, &'static str> {
-    if text.is_empty() { Ok(text.into()) } else { rule(&text).map(|()| text.into()) }
 }
 
 /// Butane's YAML is 1.1 where it expects a boolean.

@@ -35,10 +35,10 @@ impl Variables {
         self.values.insert(name, value);
     }
 
-    /// Whether a template has asked for a fact that the host has not sent.
-    pub fn has_missed_a_fact(&self) -> bool {
+    /// Whether a template has asked for a fact that the host has not sent, since the last call.
+    pub fn take_missed_a_fact(&self) -> bool {
         let facts = self.values.get("facts").and_then(|it| it.downcast_object_ref::<Facts>());
-        facts.is_some_and(|facts| facts.missed.load(Ordering::Relaxed))
+        facts.is_some_and(|facts| facts.missed.swap(false, Ordering::Relaxed))
     }
 
     pub(crate) fn context(&self, leave_out: &[&str], masked: bool) -> minijinja::Value {

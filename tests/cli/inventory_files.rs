@@ -48,7 +48,7 @@ fn a_mistake_is_named_with_its_line_and_nothing_is_applied() {
         .collect();
     for (from, to, phrases) in [
         ("    installed:", "    instaled:", &["bad.yaml", "`instaled`", "line 22"][..]),
-        ("    installed: true", "    roles: [motd]", &["`roles`", "line 22"]),
+        ("    installed: true", "    roles: [motd]", &["no role named motd"]),
         ("username: admin, password: ", "password: half,", &["quote a password", "line 21"]),
         ("{serial: 0012}", "{serial: , rotational: false}", &["`disk` has no value", "line 17"]),
         ("version: 1", "version: 2", &["`version: 1`"]),

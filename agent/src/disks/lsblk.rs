@@ -194,6 +194,11 @@ impl Node {
         })
     }
 
+    fn label_links(&self) -> impl Iterator<Item = String> {
+        let labels = [("label", &self.label), ("partlabel", &self.partlabel)].into_iter();
+        labels.filter_map(|(by, label)| Some(format!("/dev/disk/by-{by}/{}", label.as_ref()?)))
+    }
+
     fn busy(&self) -> Option<String> {
         let holder = self.children.iter().find(|child| !child.is_view());
         match (self.mountpoint.as_deref(), holder) {
@@ -242,6 +247,7 @@ impl Node {
             flatcar_part: own
                 .iter()
                 .find_map(|node| Some((node.name.clone(), node.flatcar_part()?))),
+            label_links: own.iter().flat_map(|node| node.label_links()).collect(),
             has_large_sectors: self.sector_size > 512,
             busy: own.iter().find_map(|node| node.busy()),
         }

@@ -43,6 +43,8 @@ pub(crate) struct Drive {
     pub labelled: Option<(String, &'static str)>,
     /// Where on it is something that Flatcar looks for on all disks, and what that is.
     pub flatcar_part: Option<(String, String)>,
+    /// The links by label that udev would give to it or its partitions.
+    pub label_links: Vec<String>,
     /// Whether its logical sectors are larger than 512 bytes.
     pub has_large_sectors: bool,
     /// Why the running system will not let go of it.

@@ -51,6 +51,19 @@ pub(crate) fn choose<'a>(drives: &'a [Drive], order: &Install) -> Result<&'a Dri
         };
         return Err(refusal(cause, drives, remedy));
     }
+    for (link, home) in &order.own_labels {
+        let is_home = |it: &Drive| home.as_ref().is_some_and(|home| it.links.contains(home));
+        let is_stranger =
+            |it: &Drive| !drives.iter().any(|home| is_home(home) && same_medium(home, it));
+        if let Some(other) =
+            others.iter().find(|it| it.label_links.contains(link) && is_stranger(it))
+        {
+            let cause =
+                format!("{link}, which a role may format, could lead to {}", other.disk.device);
+            let remedy = "give the role another label, or relabel, remove or wipe that disk";
+            return Err(refusal(cause, drives, remedy));
+        }
+    }
     // The image's partition table counts in sectors of 512 bytes, and is copied as it is.
     if family == Family::Flatcar && chosen.has_large_sectors {
         let cause = format!(

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use lariat_model::{
     inventory::DriftAction,
     report::Status,
@@ -109,6 +109,12 @@ impl Pass<'_> {
         let mut differences = Vec::from_iter(gid.is_none().then(|| "was missing".to_owned()));
         let other_gid = gid.zip(group.gid).filter(|(found, wanted)| found != wanted);
         differences.extend(other_gid.map(|(found, _)| format!("had gid {found}")));
+        let is_own = self.ledger.groups.get(name).is_some_and(|(made, _)| *made);
+        if let Some((found, _)) = other_gid.filter(|_| !is_own) {
+            bail!(
+                "it has gid {found}, which files on the node may have too: drop `gid`, or give that"
+            );
+        }
         let mut password = group.password_hash.as_ref();
         if password.is_some()
             && getent("gshadow", name).await?.is_some_and(|it| it.get(1) == password)
@@ -171,6 +177,7 @@ impl Pass<'_> {
             }
         } else {
             differences.push("was missing".into());
+            held.originals.insert(Setting::Password, "*".into());
         }
         let joins: Vec<_> =
             user.groups.iter().filter(|group| !member_of.contains(*group)).cloned().collect();

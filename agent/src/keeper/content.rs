@@ -83,16 +83,16 @@ pub(super) fn read_whole(file: File) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Where `block` last stands, from the start of a line or at the end of the file.
-pub(super) fn position(bytes: &[u8], block: &[u8]) -> Option<usize> {
+/// Where `block` last stands at the start of a line, or failing that `anywhere`.
+pub(super) fn position(bytes: &[u8], block: &[u8], anywhere: bool) -> Option<usize> {
     let last = bytes.len().checked_sub(block.len())?;
-    let is_start =
-        |at: usize| at == 0 || at == last || bytes[at - 1] == b'\n' || block.starts_with(b"\n");
-    (0..=last).rev().find(|&at| bytes[at..].starts_with(block) && is_start(at))
+    let places = || (0..=last).rev().filter(|&at| bytes[at..].starts_with(block));
+    let is_start = |&at: &usize| at == 0 || bytes[at - 1] == b'\n' || block.starts_with(b"\n");
+    places().find(is_start).or_else(|| places().find(|_| anywhere))
 }
 
 pub(super) fn without(mut bytes: Vec<u8>, block: &[u8]) -> Vec<u8> {
-    if let Some(at) = position(&bytes, block) {
+    if let Some(at) = position(&bytes, block, true) {
         bytes.drain(at..at + block.len());
     }
     bytes

@@ -4,19 +4,23 @@ use anyhow::Result;
 use lariat_model::{
     agent::files,
     report::Status,
-    revision::{Bytes, Form, Revision, Seed},
+    revision::{Bytes, Form, Revision, Seed, Setting},
 };
 
 use super::{
     Pass, accounts,
     content::Content,
     ledger::{HeldNode, HeldUnit, HeldUser, Ledger, Original, Shelf},
+    nodes,
     passwd::Account,
     sources,
     tally::Resource,
     units,
 };
 use crate::{hash, machine, state::State};
+
+/// Those that Fedora CoreOS or Flatcar puts `core` in.
+const CORE_GROUPS: [&str; 6] = ["adm", "docker", "portage", "sudo", "systemd-journal", "wheel"];
 
 /// Takes over from Ignition, as if the agent had applied the bootstrap roles itself. Their units
 /// are then not restarted, and what they made is removed with them.
@@ -47,13 +51,18 @@ pub(super) async fn take_over(state: &State, ledger: &mut Ledger) -> Result<()> 
                 secret: node.secret,
                 appended,
                 is_whole: !matches!(node.form, Form::Appended(_)),
+                declared: nodes::declared(node),
+                as_folder: None,
             };
             ledger.nodes.insert(node.path.clone(), held);
         }
     }
     for (name, (role, unit)) in units::wanted(&revision) {
-        let held =
-            HeldUnit { role, was_enabled: unit.enabled == Some(false), was_active: false, unit };
+        // Nobody knows how the image had a unit of its own, so that is left as the role has it.
+        let is_own =
+            unit.file.as_ref().is_some_and(|file| made.contains(file)) && !units::is_vendors(&name);
+        let was_on = !is_own && unit.enabled == Some(true);
+        let held = HeldUnit { role, was_enabled: was_on, was_active: was_on, unit };
         ledger.units.insert(name, held);
     }
     for (name, (role, user)) in accounts::users(&revision) {
@@ -61,7 +70,13 @@ pub(super) async fn take_over(state: &State, ledger: &mut Ledger) -> Result<()> 
         let made = name != "core"
             && Account::find(&name).await?.is_some_and(|it| (1_000..60_000).contains(&it.uid));
         let keys = user.ssh_keys.into_iter().collect();
-        ledger.users.insert(name, HeldUser { role, made, keys, ..HeldUser::default() });
+        let is_added = |group: &String| name != "core" || !CORE_GROUPS.contains(&group.as_str());
+        let groups = user.groups.into_iter().filter(is_added).collect();
+        let has_password = user.settings.contains_key(&Setting::Password);
+        let originals = has_password.then(|| (Setting::Password, "*".into())).into_iter().collect();
+        ledger
+            .users
+            .insert(name, HeldUser { role, made, keys, groups, originals, ..HeldUser::default() });
     }
     state.write_json(&Shelf::Revisions.file(id), &revision)?;
     ledger.save(state)?;

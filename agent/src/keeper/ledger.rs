@@ -31,20 +31,43 @@ pub(super) struct Ledger {
     pub applied: Option<Digest>,
     /// The one on trial. If a run finds this set, the last was cut short.
     pub trying: Option<Digest>,
+    /// It is kept until the trial has passed or been undone.
+    pub trial: Trial,
     pub rejected: Option<Rejected>,
+    pub spoiled: Vec<Spoiled>,
     pub nodes: BTreeMap<String, HeldNode>,
     /// Those made only to hold a node. Each goes when it is empty and needed no more.
     pub folders: BTreeSet<String>,
     /// Paths that have changed, and whose units have yet to be restarted for that.
     pub unsettled: BTreeSet<String>,
     pub units: BTreeMap<String, HeldUnit>,
-    /// Units that the trial restarted, and that a rollback must leave running.
-    pub restarted: BTreeSet<String>,
     pub users: BTreeMap<String, HeldUser>,
     /// Each with whether the agent made it.
     pub groups: BTreeMap<String, (bool, Option<Digest>)>,
     /// What Ignition did at the first boot, and only it can.
     pub installed: BTreeSet<Digest>,
+}
+
+/// What a rollback needs to know, even after a reboot.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Trial {
+    pub asked: i64,
+    /// The units of both revisions, each with its role and all that it watches in either.
+    pub watches: BTreeMap<String, (String, Vec<String>)>,
+    /// Those that ran before it, and that a rollback must leave running.
+    pub running: BTreeSet<String>,
+    /// Paths that it has written and that no unit has been restarted for.
+    pub unfelt: BTreeSet<String>,
+}
+
+/// A download that arrived whole and was wrong. A fleet must not fetch it again every minute.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Spoiled {
+    pub name: Digest,
+    pub asked: i64,
+    pub at: jiff::Timestamp,
+    pub why: String,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -68,6 +91,10 @@ pub(super) struct HeldNode {
     pub appended: Option<Bytes>,
     /// All of its contents are the role's.
     pub is_whole: bool,
+    /// Whether a role has set its mode, its user and its group.
+    pub declared: [bool; 3],
+    /// How it was while it was one of the `folders`.
+    pub as_folder: Option<Attributes>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -110,6 +137,13 @@ pub(super) struct HeldUser {
 impl Ledger {
     pub(super) fn load(state: &State) -> Result<Self> {
         Ok(state.read_json(LEDGER)?.unwrap_or_default())
+    }
+
+    /// Notes that a path is about to change.
+    pub(super) fn unsettle(&mut self, path: &str, is_drift: bool) {
+        if self.unsettled.insert(path.into()) && !is_drift && self.trying.is_some() {
+            self.trial.unfelt.insert(path.into());
+        }
     }
 
     /// A run that changes nothing writes nothing.

@@ -9,12 +9,12 @@ use anyhow::{Context, Result, bail};
 use lariat_model::{
     inventory::DriftAction,
     report::{Item, Status},
-    revision::{Form, Node},
+    revision::{Bytes, Form, Node},
 };
 
 use self::compare::{Difference, Step};
 use super::{
-    Pass,
+    Pass, content,
     ledger::{HeldNode, Original, Shelf},
     passwd::Ids,
     tally::Resource,
@@ -95,11 +95,13 @@ impl Pass<'_> {
                     .take_while(|it| matches!(self.tree.look(it), Ok(None)));
                 self.ledger.folders.extend(missing.map(String::from));
                 if node.form != Form::Directory {
-                    self.ledger.unsettled.insert(node.path.clone());
+                    self.ledger.unsettle(&node.path, is_drift);
                 }
                 if let Some(held) = self.ledger.nodes.get_mut(&node.path) {
                     (held.spec, held.secret) = (None, held.secret || node.secret);
                     held.appended.clone_from(&difference.appended);
+                    held.declared =
+                        std::array::from_fn(|at| held.declared[at] || declared(node)[at]);
                 }
                 return Some((node, resource, difference));
             }
@@ -109,10 +111,11 @@ impl Pass<'_> {
 
     /// Notes what is at the path before the agent first writes there, and keeps a file's contents.
     fn take_over(&mut self, role: &str, node: &Node) -> Result<()> {
-        let there = self.tree.look(&node.path)?;
+        let (there, mut as_folder) = (self.tree.look(&node.path)?, None);
         let original = match there.as_ref().map(|(_, found)| (&found.kind, found.attributes)) {
             None => Original::Absent,
-            Some((Kind::Directory, _)) if self.ledger.folders.remove(&node.path) => {
+            Some((Kind::Directory, attributes)) if self.ledger.folders.remove(&node.path) => {
+                as_folder = Some(attributes);
                 Original::Absent
             }
             Some((Kind::Directory, attributes)) => Original::Directory(attributes),
@@ -126,12 +129,21 @@ impl Pass<'_> {
             secret: false,
             appended: None,
             is_whole: false,
+            declared: [false; 3],
+            as_folder,
         };
         let mut held = self.ledger.nodes.get(&node.path).cloned().unwrap_or(new);
         if !held.is_whole && !matches!(node.form, Form::Appended(_)) {
             if let (Original::File(_), Some((place, _))) = (&held.original, &there) {
                 let copy = Shelf::Originals.file(hash::of_json(&node.path));
-                let kept = self.tree.reach(&copy)?.write(place.open()?, Attributes::own(0o600));
+                let (copy, private) = (self.tree.reach(&copy)?, Attributes::own(0o600));
+                let kept = match &held.appended {
+                    Some(Bytes(block)) => {
+                        let rest = content::without(content::read_whole(place.open()?)?, block);
+                        copy.write(&rest[..], private)
+                    }
+                    None => copy.write(place.open()?, private),
+                };
                 kept.context("cannot keep a copy of what is there")?;
             }
             held.is_whole = true;
@@ -144,6 +156,7 @@ impl Pass<'_> {
         if let Some(held) = self.ledger.nodes.get_mut(&node.path) {
             (held.spec, held.secret, held.role) =
                 (Some(hash::of_json(node)), node.secret, role.into());
+            held.declared = declared(node);
         }
     }
 
@@ -160,13 +173,16 @@ impl Pass<'_> {
             .into_iter()
             .collect();
         for some in paths.chunks(100) {
-            if let Err(error) =
-                program::output("restorecon", &[&["-i", "-F", "--"], some].concat()).await
+            if let Err(error) = program::output("restorecon", &[&["-i", "--"], some].concat()).await
             {
                 tracing::warn!("{error:#}");
             }
         }
     }
+}
+
+pub(super) fn declared(node: &Node) -> [bool; 3] {
+    [node.mode.is_some(), node.user.is_some(), node.group.is_some()]
 }
 
 fn write(tree: &Tree, path: &str, step: Step, attributes: Attributes) -> Result<()> {

@@ -121,6 +121,19 @@ pub(super) async fn set_password(program: &str, name: &str, hash: &str) -> Resul
     program::output_of(program::command(program).arg("--encrypted").stdin(input)).await.map(drop)
 }
 
+/// Fedora CoreOS has groups such as `docker` in /usr/lib/group, where `usermod` adds nobody and
+/// still succeeds.
+async fn make_local(group: &str) -> Result<()> {
+    let Some(fields) = getent("group", group).await? else { return Ok(()) };
+    let local = std::fs::read_to_string("/etc/group")?;
+    if !local.lines().any(|line| line.split(':').next() == fields.first().map(String::as_str)) {
+        let mut file = std::fs::File::options().append(true).open("/etc/group")?;
+        let start = if local.ends_with('\n') { "" } else { "\n" };
+        file.write_all(format!("{start}{}\n", fields.join(":")).as_bytes())?;
+    }
+    Ok(())
+}
+
 pub(super) async fn mend(
     user: &User,
     exists: bool,
@@ -140,6 +153,9 @@ pub(super) async fn mend(
         command.args(
             (!user.flags.iter().any(|flag| flag == "--no-create-home")).then_some("--create-home"),
         );
+    }
+    for group in joins {
+        make_local(group).await?;
     }
     if !joins.is_empty() {
         command.args(["--groups", &joins.join(",")]);

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     Pass, certificates, first_boot,
-    ledger::{self, Ledger, Rejected, Shelf},
+    ledger::{self, Ledger, Rejected, Shelf, Trial},
     sources,
     tally::{Resource, Tally},
     tree::Tree,
@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// For a network that a change has restarted to come back.
-const CUT_OFF_AFTER: Duration = Duration::from_secs(if cfg!(test) { 2 } else { 60 });
+const CUT_OFF_AFTER: Duration = Duration::from_secs(60);
 
 /// Gives the time until the next too. None while the node has no revision at all.
 pub(super) async fn run(
@@ -48,8 +48,8 @@ pub(super) async fn run(
         }
         None => Revision::default(),
     };
-    let asked =
-        assignment.map(|it| it.asked).or(ledger.rejected.as_ref().map(|it| it.asked)).unwrap_or(0);
+    let asked = assignment.map(|it| it.asked).or(ledger.rejected.as_ref().map(|it| it.asked));
+    let asked = asked.unwrap_or(ledger.trial.asked);
     let tree = Tree::open(&state.path("/"))?;
     let mut runner = Runner { state, client, tree: &tree, ledger, applied, asked, target };
     let mut tally = runner.run().await?;
@@ -118,6 +118,8 @@ impl Runner<'_> {
         if let Some(revision) = self.ledger.trying {
             let cause =
                 failure("run", "the agent was stopped, or the node rebooted, during the change");
+            // After a reboot, units run with what was written.
+            self.ledger.trial.unfelt.clear();
             self.reject(revision, vec![cause], true)?;
             return self.hold().await;
         }
@@ -157,7 +159,7 @@ impl Runner<'_> {
         let applied = self.applied.clone();
         let ready = self.prepare(&applied).await;
         let mut tally = self.converge(&applied, ready, false).await;
-        self.ledger.restarted.clear();
+        self.ledger.trial = Trial::default();
         self.ledger.save(self.state)?;
         let is_stirred = tally.counts.changed > 0;
         for part in &applied.parts {
@@ -181,7 +183,10 @@ impl Runner<'_> {
             }
         }
         self.state.write_json(&Shelf::Revisions.file(id), new)?;
-        self.ledger.trying = Some(id);
+        if self.state.is_this_machine() {
+            self.ledger.trial = units::before_trial(new, &self.ledger).await?;
+        }
+        (self.ledger.trying, self.ledger.trial.asked) = (Some(id), self.asked);
         self.ledger.save(self.state)?;
 
         let mut tally = self.converge(new, ready, true).await;
@@ -203,7 +208,7 @@ impl Runner<'_> {
         if tally.vetoes.is_empty() {
             (self.ledger.applied, self.ledger.trying, self.ledger.rejected) =
                 (Some(id), None, None);
-            self.ledger.restarted.clear();
+            self.ledger.trial = Trial::default();
             self.applied = new.clone();
             return self.ledger.save(self.state).map(|()| tally);
         }
@@ -219,21 +224,24 @@ impl Runner<'_> {
     }
 
     fn reject(&mut self, revision: Digest, failures: Vec<Item>, is_in_doubt: bool) -> Result<()> {
+        let asked = self.ledger.trial.asked;
         let is_again = (self.ledger.rejected.as_ref())
-            .is_some_and(|it| (it.revision, it.asked) == (revision, self.asked));
-        let rejected =
-            Rejected { revision, asked: self.asked, failures, is_final: is_again || !is_in_doubt };
+            .is_some_and(|it| (it.revision, it.asked) == (revision, asked));
+        let rejected = Rejected { revision, asked, failures, is_final: is_again || !is_in_doubt };
         (self.ledger.rejected, self.ledger.trying) = (Some(rejected), None);
         self.ledger.save(self.state)
     }
 
-    async fn prepare<'r>(&self, revision: &'r Revision) -> Ready<'r> {
+    async fn prepare<'r>(&mut self, revision: &'r Revision) -> Ready<'r> {
         let mut ready = Ready::default();
+        sources::forgive(&mut self.ledger.spoiled, self.asked);
         for Part { role, nodes, certificates, .. } in &revision.parts {
             for node in nodes {
                 let mut fetched = Ok(());
                 for remote in sources::remotes(node) {
-                    fetched = fetched.and(sources::fetch(self.state, remote).await);
+                    let spoiled = &mut self.ledger.spoiled;
+                    fetched =
+                        fetched.and(sources::fetch(self.state, remote, spoiled, self.asked).await);
                 }
                 let Err(error) = fetched else {
                     ready.nodes.push((role, node.clone()));

@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     Digest,
     revision::{Bytes, Form, Node, Remote, Source},
@@ -14,7 +15,10 @@ use lariat_model::{
 use reqwest::{Certificate, NoProxy, Proxy};
 use ring::digest::{SHA256, SHA512};
 
-use super::{content::Content, ledger::Shelf};
+use super::{
+    content::Content,
+    ledger::{Shelf, Spoiled},
+};
 use crate::{hash, state::State};
 
 /// Before gzip and after.
@@ -48,9 +52,24 @@ pub(super) fn content(state: &State, sources: &[Source]) -> Result<Content> {
     Ok(Content::Memory(pieces.collect::<Result<Vec<_>>>()?.concat()))
 }
 
+/// A spoiled download is fetched again after an hour, or when an operator asks for a run.
+pub(super) fn forgive(spoiled: &mut Vec<Spoiled>, asked: i64) {
+    let age = |it: &Spoiled| Timestamp::now().duration_since(it.at).abs();
+    spoiled.retain(|it| it.asked == asked && age(it) < SignedDuration::from_hours(1));
+}
+
 /// No error names the URL, which may hold a secret.
-pub(super) async fn fetch(state: &State, remote: &Remote) -> Result<()> {
-    let path = Shelf::Downloads.path(state, name(remote));
+pub(super) async fn fetch(
+    state: &State,
+    remote: &Remote,
+    spoiled: &mut Vec<Spoiled>,
+    asked: i64,
+) -> Result<()> {
+    let name = name(remote);
+    if let Some(Spoiled { why, .. }) = spoiled.iter().find(|it| it.name == name) {
+        bail!("{why}");
+    }
+    let path = Shelf::Downloads.path(state, name);
     let Some(folder) = path.parent().filter(|_| !path.exists()).map(ToOwned::to_owned) else {
         return Ok(());
     };
@@ -81,7 +100,9 @@ pub(super) async fn fetch(state: &State, remote: &Remote) -> Result<()> {
         kept.as_file().sync_all()?;
         Ok(kept.persist(path).map(drop)?)
     };
-    tokio::task::spawn_blocking(unpack).await?
+    tokio::task::spawn_blocking(unpack).await?.inspect_err(|error| {
+        spoiled.push(Spoiled { name, asked, at: Timestamp::now(), why: format!("{error:#}") });
+    })
 }
 
 async fn download(remote: &Remote, file: &mut File) -> Result<()> {

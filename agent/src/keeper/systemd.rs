@@ -17,6 +17,8 @@ pub(super) struct Standing {
     pub enabled: Option<bool>,
     /// Or on its way there.
     pub active: bool,
+    /// Active, and no longer on its way there.
+    pub is_up: bool,
     pub failed: bool,
     /// It has failed, and systemd is about to start it again.
     pub crashing: bool,
@@ -61,6 +63,7 @@ pub(super) async fn standings(names: &[&str]) -> Result<Vec<Standing>> {
             exists: value("LoadState=") != "not-found",
             enabled: enabled(value("UnitFileState=")),
             active: !["inactive", "failed"].contains(&value("ActiveState=")),
+            is_up: value("ActiveState=") == "active",
             failed: value("ActiveState=") == "failed",
             crashing: value("SubState=").starts_with("auto-restart"),
         });
@@ -68,11 +71,46 @@ pub(super) async fn standings(names: &[&str]) -> Result<Vec<Standing>> {
     Ok(standings)
 }
 
+/// Those that match a pattern, or a template's instances.
+pub(super) async fn running(pattern: &str) -> Result<Vec<String>> {
+    let pattern = pattern.replace("@.", "@*.");
+    let list =
+        ["list-units", "--plain", "--no-legend", "--full", "--state=active,activating", "--"];
+    let listed = run(&[&list[..], &[&pattern]].concat()).await?;
+    Ok(listed.lines().filter_map(|line| line.split_whitespace().next()).map(String::from).collect())
+}
+
+/// All that systemd stops with one of these.
+pub(super) async fn dependents(names: &[String]) -> Result<Vec<String>> {
+    let (mut all, mut waiting) = (Vec::new(), names.to_vec());
+    while let Some(name) = waiting.pop() {
+        let show = ["show", "--value", "--property=RequiredBy,BoundBy,ConsistsOf", "--", &name];
+        for dependent in run(&show).await?.split_whitespace().map(String::from) {
+            if !all.contains(&dependent) {
+                all.push(dependent.clone());
+                waiting.push(dependent);
+            }
+        }
+    }
+    Ok(all)
+}
+
+pub(super) async fn running_services_of(sockets: &[String]) -> Result<Vec<String>> {
+    let mut running = Vec::new();
+    for socket in sockets {
+        let shown = run(&["show", "--value", "--property=Triggers", "--", socket]).await?;
+        let names: Vec<&str> = shown.split_whitespace().collect();
+        let active = names.iter().zip(standings(&names).await?).filter(|(_, it)| it.active);
+        running.extend(active.map(|(name, _)| (*name).to_owned()));
+    }
+    Ok(running)
+}
+
 pub(super) async fn run(arguments: &[&str]) -> Result<String> {
     program::output("systemctl", arguments).await
 }
 
-/// One transaction, so that systemd orders the units as they ask. The error is what it said.
+/// All are queued before any is waited for. The error is what systemd said.
 pub(super) async fn job(verb: &str, names: &[String]) -> Result<()> {
     if names.is_empty() {
         return Ok(());

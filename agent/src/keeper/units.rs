@@ -1,6 +1,9 @@
 //! Units: enabled and started as their roles say, and restarted when what they watch has changed.
 
-use std::{collections::BTreeMap, time::Duration};
+mod jobs;
+pub(super) mod verbs;
+
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Result, anyhow};
 use lariat_model::{
@@ -9,15 +12,16 @@ use lariat_model::{
     revision::{Revision, Unit},
 };
 
+use self::{
+    jobs::{bring_about, has_failed},
+    verbs::{Situation, Verbs, may_stop, should_run},
+};
 use super::{
     Pass,
-    ledger::{HeldUnit, Original},
+    ledger::{HeldUnit, Ledger, Original, Trial},
     systemd::{self, Standing, is_template},
     tally::Resource,
 };
-
-/// `systemctl start` succeeds once a simple service is forked, whatever it does next.
-const SETTLING: Duration = Duration::from_secs(2);
 
 /// By name, each with the first role that has it.
 pub(super) type Wanted = BTreeMap<String, (String, Unit)>;
@@ -38,62 +42,60 @@ pub(super) fn wanted(revision: &Revision) -> Wanted {
     all
 }
 
-/// None where its roles leave that to whatever else starts it.
-fn should_run(unit: &Unit) -> Option<bool> {
-    if unit.masked { Some(false) } else { unit.enabled.or(unit.generated.then_some(true)) }
+/// Those that are wanted, and those that were or that a trial may have touched.
+fn concerned(wanted: &Wanted, ledger: &Ledger) -> Wanted {
+    let mut all = wanted.clone();
+    let held = ledger.units.iter().map(|(name, held)| (name, &held.role, &held.unit.watches));
+    let tried = ledger.trial.watches.iter().map(|(name, (role, watches))| (name, role, watches));
+    held.chain(tried).for_each(|(name, role, watches)| add_watches(&mut all, name, role, watches));
+    all
 }
 
-/// To stop a mount, a slice or a target would take down all that depends on it.
-fn may_stop(name: &str) -> bool {
-    let is_safe =
-        [".service", ".socket", ".timer", ".path"].iter().any(|kind| name.ends_with(kind));
-    is_safe && name != "lariat-agent.service"
+fn add_watches(all: &mut Wanted, name: &str, role: &str, watches: &[String]) {
+    let blank = || (role.into(), Unit { name: name.into(), ..Unit::default() });
+    let (_, unit) = all.entry(name.into()).or_insert_with(blank);
+    unit.watches.extend_from_slice(watches);
+    unit.watches.sort();
+    unit.watches.dedup();
 }
 
-/// The verbs of `systemctl` that a unit needs.
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Verbs {
-    pub enabling: Option<&'static str>,
-    pub running: Option<&'static str>,
-}
-
-pub(super) struct Situation<'a> {
-    pub unit: &'a Unit,
-    pub held: &'a HeldUnit,
-    pub standing: &'a Standing,
-    /// Something that it watches has changed.
-    pub stirred: bool,
-    pub has_new_file: bool,
-    /// It was running until a change that is now being rolled back.
-    pub was_running: bool,
-}
-
-impl Situation<'_> {
-    /// What its roles no longer say goes back to how it was before they did.
-    pub(super) fn verbs(&self) -> Verbs {
-        let Self { unit, held, standing, stirred, .. } = *self;
-        let enabled =
-            unit.enabled.or(held.unit.enabled.map(|_| held.was_enabled)).filter(|_| !unit.masked);
-        let enabling = match (enabled, standing.enabled) {
-            (Some(true), Some(false)) => Some("enable"),
-            (Some(true), Some(true)) if self.has_new_file => Some("reenable"),
-            (Some(false), Some(true)) => Some("disable"),
-            _ => None,
+/// An instance watches what its template does.
+async fn add_instances(all: &mut Wanted) -> Result<()> {
+    let templates: Vec<_> = all.values().filter(|(_, it)| is_template(&it.name)).cloned().collect();
+    for (role, template) in templates {
+        let is_instance = |name: &&String| {
+            let parts = template.name.split_once('@');
+            parts.is_some_and(|(stem, kind)| {
+                name.starts_with(&format!("{stem}@")) && name.ends_with(kind)
+            })
         };
-        // One that somebody has stopped, or that has run to its end, is left so until it changes.
-        let is_moved = should_run(unit) != should_run(&held.unit)
-            || matches!(enabling, Some("enable" | "disable"));
-        let goal = should_run(unit).or(should_run(&held.unit).map(|_| held.was_active));
-        let running = match goal {
-            _ if is_template(&unit.name) => stirred.then_some("try-restart"),
-            Some(false) if is_moved => standing.active.then_some("stop"),
-            _ if unit.masked || !standing.exists => None,
-            _ if stirred && (standing.active || self.was_running) => Some("restart"),
-            Some(true) if !standing.active && (is_moved || stirred) => Some("start"),
-            _ => None,
-        };
-        Verbs { enabling, running }
+        let mut names: Vec<String> = all.keys().filter(is_instance).cloned().collect();
+        names.extend(systemd::running(&template.name).await?);
+        names.iter().for_each(|name| add_watches(all, name, &role, &template.watches));
     }
+    Ok(())
+}
+
+/// What a rollback of `new` would need to know of how the units stand now.
+pub(super) async fn before_trial(new: &Revision, ledger: &Ledger) -> Result<Trial> {
+    let (mut all, mut trial) = (concerned(&wanted(new), ledger), Trial::default());
+    add_instances(&mut all).await?;
+    let standings = systemd::standings(&all.keys().map(String::as_str).collect::<Vec<_>>()).await?;
+    for ((name, (role, unit)), standing) in all.into_iter().zip(standings) {
+        trial.running.extend(standing.is_up.then(|| name.clone()));
+        trial.watches.insert(name, (role, unit.watches));
+    }
+    Ok(trial)
+}
+
+fn is_systemds(path: &str) -> bool {
+    path.starts_with("/etc/systemd/system") || path.starts_with("/etc/containers/systemd/")
+}
+
+pub(super) fn is_vendors(name: &str) -> bool {
+    ["/usr/lib/systemd/system", "/lib/systemd/system"]
+        .iter()
+        .any(|it| Path::new(it).join(name).exists())
 }
 
 impl Pass<'_> {
@@ -103,7 +105,9 @@ impl Pass<'_> {
             let file = held.unit.file.as_ref().and_then(|file| self.ledger.nodes.get(file));
             let is_own =
                 !held.unit.masked && file.is_some_and(|file| file.original == Original::Absent);
-            is_own && wanted.get(name).is_none_or(|(_, unit)| unit.file.is_none())
+            is_own
+                && !is_vendors(name)
+                && wanted.get(name).is_none_or(|(_, unit)| unit.file.is_none())
         };
         let leaving = self.ledger.units.iter().filter(|(name, held)| is_leaving(name, held));
         for (name, held) in
@@ -112,7 +116,7 @@ impl Pass<'_> {
             let names = std::slice::from_ref(&name);
             let done = async {
                 let standing = systemd::standings(&[&name]).await?.remove(0);
-                if standing.enabled == Some(true) {
+                if standing.enabled == Some(true) || is_template(&name) {
                     systemd::run(&["disable", "--no-reload", "--", &name]).await?;
                 }
                 if !may_stop(&name) {
@@ -132,17 +136,51 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) async fn units(&mut self, wanted: &Wanted) -> Result<()> {
-        let mut all = wanted.clone();
-        for (name, held) in &self.ledger.units {
-            let blank = || (held.role.clone(), Unit { name: name.clone(), ..Unit::default() });
-            all.entry(name.clone()).or_insert_with(blank);
+    /// In a rollback, stops the units that run by the trial's definitions while systemd still has
+    /// those. Their `ExecStop` may be all that undoes what cut the node off.
+    async fn stop_as_started(&mut self) -> Result<()> {
+        let Ledger { trial, unsettled, .. } = &mut *self.ledger;
+        let is_redefined =
+            |watches: &[String]| watches.iter().any(|it| is_systemds(it) && unsettled.contains(it));
+        let redefined = trial
+            .watches
+            .iter()
+            .filter(|(name, (_, watches))| may_stop(name) && is_redefined(watches));
+        let mut names: Vec<String> = redefined.map(|(name, _)| name.clone()).collect();
+        if names.is_empty() {
+            return Ok(());
         }
-        let is_systemds = |path: &String| {
-            path.starts_with("/etc/systemd/system") || path.starts_with("/etc/containers/systemd/")
-        };
-        if self.ledger.unsettled.iter().any(is_systemds) {
+        let before = systemd::running("*").await?;
+        names.retain(|name| before.contains(name));
+        _ = systemd::job("stop", &names).await;
+        // Those that need them have gone down too, and may be no role's.
+        let after = systemd::running("*").await?;
+        let mut fallen = systemd::dependents(&names).await?;
+        fallen.retain(|name| {
+            before.contains(name) && !after.contains(name) && !trial.watches.contains_key(name)
+        });
+        for name in fallen {
+            trial.watches.entry(name.clone()).or_default();
+            trial.running.insert(name);
+        }
+        self.ledger.save(self.state)
+    }
+
+    pub(super) async fn units(&mut self, wanted: &Wanted) -> Result<()> {
+        let (unfelt, needs_reload) = (
+            std::mem::take(&mut self.ledger.trial.unfelt),
+            self.ledger.unsettled.iter().any(|it| is_systemds(it)),
+        );
+        if self.ledger.trying.is_none() {
+            self.ledger.unsettled.retain(|path| !unfelt.contains(path));
+            self.stop_as_started().await?;
+        }
+        if needs_reload {
             systemd::run(&["daemon-reload"]).await?;
+        }
+        let mut all = concerned(wanted, self.ledger);
+        if !self.ledger.unsettled.is_empty() {
+            add_instances(&mut all).await?;
         }
         let names: Vec<&str> = all.keys().map(String::as_str).collect();
         let standings = systemd::standings(&names).await?;
@@ -154,8 +192,12 @@ impl Pass<'_> {
             self.ledger.save(self.state)?;
             let mut errors = bring_about(&due).await?;
             for (resource, name, verbs) in due {
-                let done = errors.remove(&name).map_or(Ok(verbs.done()), Err);
+                let done = errors.remove(&name).map_or(Ok(verbs.done()), |why| Err(anyhow!(why)));
                 self.tally.done(&resource, done, None);
+            }
+            // What is left is of the services that were restarted for their sockets.
+            for (name, why) in errors {
+                self.tally.done(&Resource::new("", "unit", &name, false), Err(anyhow!(why)), None);
             }
         }
         self.ledger.units.retain(|name, _| wanted.contains_key(name));
@@ -184,9 +226,9 @@ impl Pass<'_> {
             true => unsettled.iter().any(|path| path.starts_with(watch)),
             false => unsettled.contains(watch),
         };
-        let stirred = unit.watches.iter().chain(&held.unit.watches).any(has_changed);
-        let (has_new_file, was_running) =
-            (unit.file.iter().any(has_changed), self.ledger.restarted.contains(name));
+        let stirred = unit.watches.iter().any(has_changed);
+        let has_new_file = unit.file.iter().any(has_changed);
+        let was_running = self.ledger.trying.is_none() && self.ledger.trial.running.contains(name);
         let mut verbs =
             Situation { unit, held: &held, standing, stirred, has_new_file, was_running }.verbs();
 
@@ -194,9 +236,12 @@ impl Pass<'_> {
             && !stirred
             && (held.unit.enabled, held.unit.masked) == (unit.enabled, unit.masked);
         let mut resource = Resource::new(role, "unit", name, false);
-        if !standing.exists && unit.enabled == Some(true) {
-            let missing =
-                resource.item(Status::Failed, "the node has no such unit: give it `contents`");
+        if !standing.exists && (unit.enabled == Some(true) || unit.file.is_some()) {
+            let why = match unit.file {
+                Some(_) => "systemd has made no unit of its file: see `journalctl`",
+                None => "the node has no such unit: give it `contents`",
+            };
+            let missing = resource.item(Status::Failed, why);
             if is_as_before {
                 self.tally.add(missing)
             } else {
@@ -226,9 +271,6 @@ impl Pass<'_> {
                 self.tally.add(resource.item(Status::Skipped, was));
             }
             _ => {
-                if verbs.running == Some("restart") && self.ledger.trying.is_some() {
-                    self.ledger.restarted.insert(name.clone());
-                }
                 // From here on it may be as wanted, which a rollback must then undo.
                 if let Some(held) =
                     self.ledger.units.get_mut(name).filter(|_| should_run(unit).is_some())
@@ -240,71 +282,4 @@ impl Pass<'_> {
         }
         None
     }
-}
-
-impl Verbs {
-    fn done(&self) -> String {
-        let past = |verb: &str| match verb {
-            "enable" => Some("enabled"),
-            "disable" => Some("disabled"),
-            "start" => Some("started"),
-            "stop" => Some("stopped"),
-            "restart" => Some("restarted"),
-            "try-restart" => Some("restarted its instances"),
-            _ => None,
-        };
-        let said: Vec<_> = self.enabling.into_iter().chain(self.running).filter_map(past).collect();
-        if said.is_empty() { "reloaded".into() } else { said.join(" and ") }
-    }
-}
-
-fn has_failed(name: &str) -> String {
-    format!("it has failed: see `journalctl -u {name}`")
-}
-
-/// Gives what went wrong, by unit.
-async fn bring_about(due: &[(Resource, String, Verbs)]) -> Result<BTreeMap<String, anyhow::Error>> {
-    let mut errors = BTreeMap::new();
-    for (_, name, verbs) in due {
-        if let Some(verb) = verbs.enabling
-            && let Err(error) = systemd::run(&[verb, "--no-reload", "--", name]).await
-        {
-            errors.insert(name.clone(), error);
-        }
-    }
-    if due.iter().any(|(.., verbs)| verbs.enabling.is_some()) {
-        systemd::run(&["daemon-reload"]).await?;
-    }
-    let with = |wanted: &[&str]| -> Vec<String> {
-        let has = |verbs: &Verbs| verbs.running.is_some_and(|verb| wanted.contains(&verb));
-        due.iter().filter(|(.., verbs)| has(verbs)).map(|(_, name, _)| name.clone()).collect()
-    };
-    // `restart` also starts. A unit that has hit its start limit would refuse either.
-    let started = with(&["start", "restart"]);
-    _ = systemd::job("reset-failed", &started).await;
-    for (verb, names) in [
-        ("stop", with(&["stop"])),
-        ("restart", started.clone()),
-        ("try-restart", with(&["try-restart"])),
-    ] {
-        let Err(said) = systemd::job(verb, &names).await.map_err(|error| error.to_string()) else {
-            continue;
-        };
-        let line_of = |name: &String| said.lines().find(|line| line.contains(&format!(" {name}")));
-        let is_any_named = names.iter().any(|name| line_of(name).is_some());
-        for name in &names {
-            let why = line_of(name).or((!is_any_named).then_some(&said));
-            errors.extend(why.map(|why| (name.clone(), anyhow!("{why}"))));
-        }
-    }
-    if !started.is_empty() {
-        tokio::time::sleep(SETTLING).await;
-        let names: Vec<&str> = started.iter().map(String::as_str).collect();
-        for (name, standing) in names.iter().zip(systemd::standings(&names).await?) {
-            if standing.failed || standing.crashing {
-                errors.insert((*name).into(), anyhow!(has_failed(name)));
-            }
-        }
-    }
-    Ok(errors)
 }

@@ -179,7 +179,7 @@ async fn watch(state: &State, client: &Client, jobs: &[Arc<Job>]) -> std::conver
             client.note(&format!("Wiping {total}: {written}% written, {checked}% read back")).await;
         }
         tokio::time::sleep(WATCH_INTERVAL).await;
-        let check_in = CheckIn { stage: Stage::Bootstrap, executable: None };
+        let check_in = CheckIn { stage: Stage::Bootstrap, executable: None, knows_roles: true };
         match client.call_once::<Orders>(agent::routes::CHECK_IN, &check_in).await {
             Ok(Orders { order: Order::Wipe(_), .. }) | Err(CallError::Unanswered(_)) => {}
             Ok(_) | Err(CallError::Refused(_)) => jobs.iter().for_each(|job| job.stop()),

@@ -75,6 +75,7 @@ fn a_secret_is_masked_marked_and_kept_from_other_users() {
             "passwd: {users: [{name: a, gecos: {{ secrets.key }}}]}",
             "a.j2:3: a secret's value does not fit",
         ),
+        ("storage: {disks: [{device: '/dev/{{ secrets.key }}'}]}", "a secret decides a disk"),
         ("{{ secrets.key }}: 1", "`********` is no key"),
     ] {
         let refusal = refusal(role("a.j2", body, json!({})), secrets.clone());
@@ -109,4 +110,31 @@ fn a_certificate_is_named_from_the_inventory_and_never_from_facts() {
     );
     assert!(refusal(with(json!(["{{ facts.name }}"])), variables.clone()).contains("not defined"));
     assert!(refusal(with(json!(["a/b"])), variables).contains("a/b is no DNS name"));
+}
+
+#[test]
+fn a_secret_may_be_a_whole_url_however_the_template_comes_by_it() {
+    let body = "{% set secrets = secrets %}
+storage: {files: [{path: /a, contents: {source: {{ secrets.url }}}}, {path: /b}]}";
+    let rendered =
+        render(role("a.j2", body, json!({})), json!({"secrets": {"url": "https://a/b"}}));
+    assert_eq!(ignition(&rendered)["storage"]["files"][0]["contents"]["source"], "https://a/b");
+    assert_eq!(rendered.part.nodes.iter().map(|it| it.secret).collect::<Vec<_>>(), [true, false]);
+}
+
+#[test]
+fn an_empty_value_is_no_value() {
+    let body = "storage: {files: [{path: /a, contents: {inline: {{ params.a }}, compression: {{ params.a }}}}]}
+passwd: {users: [{name: a, shell: {{ params.a }}}]}";
+    let config = ignition(&render(role("a.j2", body, json!({})), json!({"params": {"a": ""}})));
+    assert_eq!(
+        (contents(&config, "/a"), &config["passwd"]["users"][0]),
+        (String::new(), &json!({"name": "a"}))
+    );
+}
+
+#[test]
+fn a_template_that_comes_to_too_much_is_stopped() {
+    let body = format!("{{% for _ in range(9999) %}}{}{{% endfor %}}", "#".repeat(100_000));
+    assert!(refusal(role("a.j2", &body, json!({})), json!({})).contains("it comes to more than"));
 }

@@ -30,6 +30,11 @@ fn two_roles_cannot_claim_one_path_or_disagree() {
             "kernel_arguments: {should_not_exist: [a]}",
             "differs",
         ),
+        (
+            "storage: {disks: [{device: /dev/sdb, partitions: [{number: 1, label: a}]}]}",
+            "storage: {disks: [{device: /dev/sdb, partitions: [{number: 2, label: a}]}]}",
+            "a.bu:3: once merged, two partitions have one label",
+        ),
     ] {
         let faults = check_together(&two(first, second)).unwrap_err();
         assert!(faults.len() == 1 && faults[0].contains(expected), "{faults:?}");
@@ -77,4 +82,18 @@ fn any_disk_but_the_installed_one_is_named() {
     ] {
         assert_eq!(check_together(&two(own, second)).unwrap(), others);
     }
+}
+
+#[test]
+fn the_labels_that_are_taken_for_its_own_are_named_with_their_disks() {
+    let roles = two(
+        "storage: {disks: [{device: /dev/sdb, partitions: [{label: data}, {label: spare}]}]}",
+        "storage: {filesystems: [{device: /dev/disk/by-partlabel/data, format: xfs},
+                                 {device: /dev/disk/by-label/ROOT, format: xfs},
+                                 {device: /dev/disk/by-label/theirs, format: xfs}]}",
+    );
+    assert_eq!(
+        json!(crate::own_labels(&flatten(json!({}), &roles, false))),
+        json!({"/dev/disk/by-label/ROOT": null, "/dev/disk/by-partlabel/data": "/dev/sdb"})
+    );
 }

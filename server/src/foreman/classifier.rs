@@ -15,7 +15,8 @@ pub(super) async fn node(
     tool: Tool,
     Path(name): Path<String>,
 ) -> Result<impl IntoResponse> {
-    let host = inventory::host_as_foreman_knows_it(&app, &tool, &name).await?;
+    // With a dot at its end, it is never taken for an id.
+    let host = inventory::host_as_foreman_knows_it(&app, &tool, &format!("{name}.")).await?;
     let (keys, fqdn) = (host.status.effective, host.status.fqdn);
     let mut parameters = json!({
         "foreman_hostname": host.name,

@@ -91,7 +91,9 @@ pub(super) async fn facts(
     listing: Listing,
 ) -> Result<Json<Value>> {
     fn flatten(prefix: &str, facts: Map<String, Value>, flat: &mut Vec<(String, Value)>) {
-        for (name, value) in facts {
+        // A name is repeated for all that is under it, so a long one would multiply the reply.
+        for (name, value) in facts.into_iter().filter(|(name, _)| prefix.len() + name.len() <= 512)
+        {
             match value {
                 Value::Object(inner) => flatten(&format!("{prefix}{name}::"), inner, flat),
                 Value::String(_) | Value::Null => flat.push((format!("{prefix}{name}"), value)),

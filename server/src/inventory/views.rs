@@ -116,8 +116,18 @@ pub async fn host(app: &App, _: &Operator, name: &HostName) -> Result<HostView> 
 pub(crate) async fn host_as_foreman_knows_it(app: &App, _: &Tool, name: &str) -> Result<HostView> {
     let mut tx = app.store.read().await?;
     let id = host_known_as(&mut tx, &[name]).await?;
-    let missing = || Error::NotFound(format!("there is no host {}", text::line(name, 255)));
-    let host = tx.host(name.parse().ok().or(id).ok_or_else(missing)?).await?;
+    let missing = || {
+        Error::NotFound(format!("there is no host {}", text::line(name.trim_end_matches('.'), 255)))
+    };
+    let numbered = match name.parse() {
+        Ok(number) => tx.host(number).await?.map(|host| host.id),
+        Err(_) => None,
+    };
+    if id.zip(numbered).is_some_and(|(named, numbered)| named != numbered) {
+        let why = format!("{name} is one host's name and another's id: end the name with a dot");
+        return Err(Error::Conflict(why));
+    }
+    let host = tx.host(numbered.or(id).ok_or_else(missing)?).await?;
     let host = host.filter(|host| host.discovered.is_none()).ok_or_else(missing)?;
     Ok(view(&tx.catalog().await?, host, app.now()))
 }

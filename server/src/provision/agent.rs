@@ -34,7 +34,7 @@ const PRODUCTION_INTERVAL_SECONDS: u64 = 60;
 pub(crate) async fn check_in(
     app: &App,
     caller: Caller,
-    CheckIn { stage, executable }: CheckIn,
+    CheckIn { stage, executable, knows_roles }: CheckIn,
 ) -> Result<Orders> {
     let mut tx = app.store.read().await?;
     let agent = identify(app, &mut tx, caller, Intent::Read).await?;
@@ -48,7 +48,7 @@ pub(crate) async fn check_in(
         }
     };
     drop(tx);
-    let order = match order {
+    let order = match order.and_then(|order| unless_beyond_the_agent(order, knows_roles)) {
         Ok(order) => order,
         Err(failure) => fail(app, caller, &failure).await.map(|()| Order::Wait)?,
     };
@@ -92,6 +92,19 @@ pub(crate) async fn check_in(
         configures: true,
         update,
     })
+}
+
+/// An earlier release's agent would pass over what it does not know, and report success.
+fn unless_beyond_the_agent(order: Order, knows_roles: bool) -> Result<Order, Input> {
+    match &order {
+        Order::Install(it)
+            if !(knows_roles || it.commands.is_empty() && it.own_labels.is_empty()) =>
+        {
+            let cause = "its live system has an agent that is too old for its bootstrap roles";
+            Err(failure(cause.to_owned(), "provision again, with this release's agent"))
+        }
+        _ => Ok(order),
+    }
 }
 
 async fn fail(app: &App, caller: Caller, failure: &Input) -> Result<()> {
@@ -176,6 +189,7 @@ async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Result<Orde
             };
             let effective = catalog.effective(&host.declared.spec);
             let renderer = Renderer::new(app, &catalog, host, Some(credential.mac));
+            let ignition = roles.ignition(renderer.first_boot_config()?);
             Order::Install(Box::new(Install {
                 identity: expected_identity(host),
                 selector: effective.disk,
@@ -184,7 +198,8 @@ async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Result<Orde
                 begun_disk: build.terms.begun_disk.clone(),
                 console: effective.console,
                 kernel_args: renderer.kernel_args(),
-                ignition: roles.ignition(renderer.first_boot_config()?),
+                own_labels: lariat_render::own_labels(&ignition),
+                ignition,
                 installer: renderer.installer(),
                 commands: roles.commands(),
             }))

@@ -163,7 +163,15 @@ impl<'a> Pass<'a> {
             }
             let is_new = !rendering.waiting && rendering.error != old.rendering.error;
             broken.extend(rendering.error.clone().filter(|_| is_new).map(|error| (host, error)));
-            let config = HostConfig { target: target.or(old.target), rendering, ..old.clone() };
+            // A host keeps its last target, but not one with the secrets of a role that it has lost.
+            let is_still_its = old.rendering.roles.iter().all(|role| keys.roles.contains(role));
+            rendering.roles.clone_from(if target.is_some() {
+                &keys.roles
+            } else {
+                &old.rendering.roles
+            });
+            let target = target.or(old.target.filter(|_| is_still_its));
+            let config = HostConfig { target, rendering, ..old.clone() };
             tx.save_rendering(host.id, &config, needs.facts).await?;
         }
         Ok(broken)
@@ -176,7 +184,8 @@ impl<'a> Pass<'a> {
         keys: &Effective,
     ) -> Result<(Option<Digest>, LastRendering)> {
         let first_boot = self.workshop.render(tx, host, keys, Stage::Bootstrap).await?;
-        let other_disks = first_boot.as_ref().map(|it| it.other_disks.clone()).unwrap_or_default();
+        let other_disks =
+            first_boot.as_ref().map_or_else(|it| &it.other_disks, |it| &it.other_disks).clone();
         let mut rendering = LastRendering { other_disks, ..LastRendering::default() };
         let all = self.workshop.render(tx, host, keys, Stage::Production).await?;
         let roles = match all.and_then(|all| first_boot.map(|_| all.roles)) {

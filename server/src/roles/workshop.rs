@@ -42,6 +42,8 @@ pub(super) struct Unrendered {
     pub(super) error: String,
     /// It may well render once the agent has sent its facts.
     pub(super) waiting: bool,
+    /// Of those of its roles that did render.
+    pub(super) other_disks: Vec<String>,
 }
 
 impl<'a> Workshop<'a> {
@@ -160,21 +162,27 @@ impl<'a> Workshop<'a> {
         for name in &names {
             let Some((_, compiled)) = self.compiled.get(name) else { continue };
             let compiled = compiled.as_ref().map_err(Vec::clone);
-            match compiled.and_then(|role| role.render(&variables).map_err(|all| told(name, &all)))
-            {
+            let rendered =
+                compiled.and_then(|role| role.render(&variables).map_err(|all| told(name, &all)));
+            let has_missed_a_fact = variables.take_missed_a_fact();
+            match rendered {
                 Ok(rendered) => roles.push(rendered),
                 Err(more) => {
-                    waiting &= variables.has_missed_a_fact();
+                    waiting &= has_missed_a_fact;
                     faults.extend(more);
                 }
             }
         }
         Ok(match lariat_render::check_together(&roles) {
             Ok(other_disks) if faults.is_empty() => Ok(HostRoles { roles, other_disks }),
-            Ok(_) => Err(Unrendered { error: faults.join("\n"), waiting }),
+            Ok(other_disks) => Err(Unrendered { error: faults.join("\n"), waiting, other_disks }),
             Err(clashes) => {
                 faults.extend(clashes.into_iter().take(20));
-                Err(Unrendered { error: faults.join("\n"), waiting: false })
+                Err(Unrendered {
+                    error: faults.join("\n"),
+                    waiting: false,
+                    other_disks: Vec::new(),
+                })
             }
         })
     }

@@ -35,6 +35,8 @@ pub(crate) struct LastRendering {
     /// The error is for want of facts.
     pub(crate) waiting: bool,
     pub(crate) other_disks: Vec<String>,
+    /// Those of its last target.
+    pub(crate) roles: Vec<lariat_model::Name>,
 }
 
 /// As the agent tells it, so nothing is granted by it.

@@ -3,6 +3,7 @@
 mod accounts;
 mod node;
 mod services;
+mod units;
 
 use anyhow::ensure;
 use lariat_tests::scenario;
@@ -25,6 +26,7 @@ fn an_enrolled_container_is_held_to_its_roles() {
 
         let mut node = Node::new(lab, "box")?;
         accounts::all(&mut node)?;
+        units::all(&node)?;
         services::all(&mut node)
     });
 }

@@ -1,8 +1,13 @@
 //! A host with a running agent, as its operator meets it.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
-use lariat_tests::{GUEST_DEADLINE, Lab, wait_for};
+use lariat_tests::{Lab, wait_for};
 use serde_json::{Value, json};
+
+/// The longest run waits a minute for the server, twice.
+const RUN_DEADLINE: Duration = Duration::from_secs(240);
 
 pub(crate) struct Node<'a> {
     pub(crate) lab: &'a mut Lab,
@@ -44,13 +49,13 @@ impl<'a> Node<'a> {
     pub(crate) fn run(&self) -> Result<Value> {
         let before = self.latest_report()?["at"].clone();
         self.lab.server.lariat(&format!("host configure {}", self.name))?;
-        wait_for("a run", GUEST_DEADLINE, || {
+        wait_for("a run", RUN_DEADLINE, || {
             Ok(Some(self.latest_report()?).filter(|it| it["at"] != before))
         })
     }
 
     pub(crate) fn settles_as(&self, expected: &str) -> Result<()> {
-        let state = wait_for("the agent to report", GUEST_DEADLINE, || {
+        let state = wait_for("the agent to report", RUN_DEADLINE, || {
             let host: Value = self.lab.server.lariat_json(&format!("host show {}", self.name))?;
             let state = host["config"]["state"].as_str().unwrap_or_default();
             Ok((!["pending", "unmanaged"].contains(&state)).then(|| state.to_owned()))

@@ -85,7 +85,7 @@ fn bad_changes_are_rolled_back(node: &Node<'_>) -> Result<()> {
     let crashing = service("web", "three\n", "exit 1");
     // A route that leads nowhere, for as long as the service runs.
     let mut cutting =
-        service("web", "four\n", "ip route add blackhole 10.11.0.1; exec sleep infinity");
+        service("web", "four\n", "ip route add blackhole 10.11.0.1 && exec sleep infinity");
     let undo = r"[Service]\nExecStopPost=ip route del blackhole 10.11.0.1\n";
     cutting["butane"] =
         cutting["butane"].as_str().unwrap_or_default().replace(r"[Service]\n", undo).into();

@@ -179,6 +179,20 @@ fn a_boot_label_on_another_disk_stops_the_build() {
 }
 
 #[test]
+fn a_label_that_a_role_takes_for_its_own_is_on_no_other_disk() {
+    let link = "/dev/disk/by-partlabel/var";
+    let data = with(drive("sdb", "B"), |it| {
+        (it.links, it.label_links) = (vec!["/dev/sdb".into()], vec![link.into()])
+    });
+    let drives = [drive("sda", "A"), data];
+    let on = |serial, home: Option<&str>| json!({"selector": {"serial": serial}, "own_labels": {link: home}});
+    refused(&drives, on("A", None), "could lead to /dev/sdb");
+    refused(&drives, on("A", Some("/dev/sdc")), "could lead to /dev/sdb");
+    assert_eq!(chosen(&drives, on("A", Some("/dev/sdb"))), "/dev/sda");
+    assert_eq!(chosen(&drives, on("B", None)), "/dev/sdb");
+}
+
+#[test]
 fn each_family_is_stopped_by_what_would_confuse_it_and_by_nothing_else() {
     let installer =
         json!({"program": "flatcar-install", "base_url": "", "version": "", "board": ""});

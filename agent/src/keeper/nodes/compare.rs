@@ -48,7 +48,8 @@ impl Pass<'_> {
                 if let Some(Bytes(old)) = appended.take_if(|Bytes(old)| *old != block) {
                     bytes = content::without(bytes, &old);
                 }
-                if content::position(&bytes, &block).is_none() {
+                // The agent's own may follow a last line that had no end.
+                if content::position(&bytes, &block, appended.is_some()).is_none() {
                     bytes.extend_from_slice(&block);
                     appended = Some(Bytes(block));
                 }
@@ -60,7 +61,18 @@ impl Pass<'_> {
         };
         // What the role leaves open stays as it is only where the rest of the file does.
         let usual = Attributes::own(if node.form == Form::Directory { 0o755 } else { 0o644 });
-        let base = alike.map_or(usual, |found| found.attributes);
+        let mut base = alike.map_or(usual, |found| found.attributes);
+        // What it no longer sets goes back.
+        if let Some(held) = held.filter(|it| alike.is_some() && it.original != Original::Unknown) {
+            let was = match held.original {
+                Original::File(was) | Original::Directory(was) => was,
+                _ => usual,
+            };
+            let [mode, user, group] = held.declared;
+            base.mode = if mode { was.mode } else { base.mode };
+            base.user = if user { was.user } else { base.user };
+            base.group = if group { was.group } else { base.group };
+        }
         let attributes = Attributes {
             mode: node.mode.unwrap_or(base.mode),
             user: ids.user(node.user.as_ref())?.unwrap_or(base.user),

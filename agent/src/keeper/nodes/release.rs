@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use lariat_model::revision::Bytes;
+use lariat_model::revision::{Bytes, Form};
 
 use super::{Wanted, compare::Step, write};
 use crate::{
@@ -27,12 +27,16 @@ impl Pass<'_> {
         let kept: BTreeSet<&str> =
             wanted.iter().map(|(_, node)| &node.path).chain(frozen).map(String::as_str).collect();
         let needed: BTreeSet<&str> = kept.iter().flat_map(|path| tree::parents(path)).collect();
-        let nodes = self.ledger.nodes.keys().filter(|path| !kept.contains(path.as_str()));
-        let leaving: Vec<String> = nodes.cloned().collect();
+        let gone = self.ledger.nodes.keys().filter(|path| !kept.contains(path.as_str()));
+        // A file that was all the role's is given back before it is only appended to.
+        let appended = wanted.iter().filter(|(_, node)| matches!(node.form, Form::Appended(_)));
+        let is_whole = |path: &&String| self.ledger.nodes.get(*path).is_some_and(|it| it.is_whole);
+        let shared = appended.map(|(_, node)| &node.path).filter(is_whole);
+        let leaving: Vec<String> = gone.chain(shared).cloned().collect();
         if leaving.is_empty() {
             return Ok(leaving);
         }
-        self.ledger.unsettled.extend(leaving.iter().cloned());
+        leaving.iter().for_each(|path| self.ledger.unsettle(path, false));
         self.ledger.save(self.state)?;
 
         let folders = self.ledger.folders.iter().filter(|path| !needed.contains(path.as_str()));
@@ -104,6 +108,7 @@ impl Pass<'_> {
                 if place.remove(&found.kind)? {
                     return Ok(Some("removed"));
                 }
+                held.as_folder.map_or(Ok(()), |was| place.set(was))?;
                 self.ledger.folders.insert(path.into());
                 return Ok(Some("left, as it is not empty"));
             }

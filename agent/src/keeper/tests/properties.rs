@@ -30,6 +30,14 @@ fn revision() -> impl Strategy<Value = Vec<Node>> {
     })
 }
 
+fn used_machine() -> Machine {
+    let machine = Machine::new();
+    machine.write("/etc/old", "old\n");
+    machine.write("/etc/dir/data", "data");
+    symlink("old", machine.path("/etc/link")).unwrap();
+    machine
+}
+
 proptest! {
     #![proptest_config(proptest::test_runner::Config {
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),
@@ -39,13 +47,20 @@ proptest! {
     })]
 
     #[test]
+    fn a_rollback_leaves_the_node_as_it_was(good in revision(), bad in revision()) {
+        let machine = used_machine();
+        prop_assume!(machine.hold(&good).vetoes.is_empty());
+        let before = machine.picture();
+        machine.hold(&bad);
+        machine.hold(&good);
+        prop_assert_eq!(machine.picture(), before);
+    }
+
+    #[test]
     fn after_any_revisions_a_second_run_changes_nothing_and_none_leaves_a_trace(
         revisions in prop::collection::vec(revision(), 1..4),
     ) {
-        let machine = Machine::new();
-        machine.write("/etc/old", "old\n");
-        machine.write("/etc/dir/data", "data");
-        symlink("old", machine.path("/etc/link")).unwrap();
+        let machine = used_machine();
         let before = machine.picture();
         for nodes in &revisions {
             let (first, second) = (machine.hold(nodes), machine.hold(nodes));

@@ -1,6 +1,6 @@
 use lariat_model::revision::Unit;
 
-use crate::keeper::{ledger::HeldUnit, systemd::Standing, units::Situation};
+use crate::keeper::{ledger::HeldUnit, systemd::Standing, units::verbs::Situation};
 
 /// `was` and `wanted` are what its roles said and say; `is` is how it stands and what has changed.
 fn verbs(was: &str, wanted: &str, is: &str) -> String {
@@ -51,7 +51,10 @@ fn a_unit_is_touched_only_for_a_reason() {
         ("off", "off", "active", ""),
         ("", "", "stirred", ""),
         ("", "", "active stirred", "restart"),
-        ("", "", "stirred rolling-back", "restart"),
+        ("", "", "stirred rolling-back", "start"),
+        // It went down with a unit that it requires.
+        ("on", "on", "enabled rolling-back", "start"),
+        ("on", "off", "enabled active rolling-back", "disable"),
         ("", "masked", "enabled active stirred", "stop"),
         // Once no role has it, it is as it was found.
         ("on", "", "enabled active", "disable stop"),

@@ -184,6 +184,8 @@ async fn a_download_is_verified_before_anything_is_written(server: TestServer) {
     assert!(!agent.path("/etc/beside").exists());
 
     fs::write(server.dir().join("files/tool"), "right").unwrap();
+    assert_says(&agent.run().await["items"][0], &["not the role's"]);
+    server.post("/v1/hosts/n1/configure", json!({})).await.ok();
     agent.run().await;
     fs::remove_file(server.dir().join("files/tool")).unwrap();
     agent.write("/opt/tool", "drift");

@@ -6,6 +6,7 @@ use crate::tests::{on_both_databases, support::assert_says};
 on_both_databases! {
     only_bootstrap_roles_are_in_the_first_boot,
     a_role_that_writes_another_disk_needs_erase,
+    an_agent_that_would_skip_a_command_gets_no_order,
     a_disk_that_was_not_confirmed_fails_the_build_before_any_order,
 }
 
@@ -66,4 +67,14 @@ async fn a_disk_that_was_not_confirmed_fails_the_build_before_any_order(server: 
     assert_eq!(node.order(&server).await["type"], "wait");
     assert_says(&server.host("n1").await["build"]["failure"], &["/dev/sdc", "not confirmed"]);
     node.ask_leave(&server).await.refused(409, &[]);
+}
+
+async fn an_agent_that_would_skip_a_command_gets_no_order(server: TestServer) {
+    declare(&server, "a", json!({"stage": "bootstrap", "command": "true"})).await.ok();
+    server.put_host(1, json!({"roles": ["a"]})).await.ok();
+    server.provision("n1", false).await;
+    let (node, route) = (Node::enrolled(&server, 1).await, lariat_model::agent::routes::CHECK_IN);
+    let orders = node.post(&server, route, json!({"stage": "bootstrap"})).await.ok();
+    assert_eq!(orders["order"]["type"], "wait");
+    assert_says(&server.host("n1").await["build"]["failure"], &["too old"]);
 }

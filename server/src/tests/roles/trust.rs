@@ -7,6 +7,7 @@ on_both_databases! {
     a_host_reads_only_its_own_config_and_secrets,
     only_what_a_hosts_own_roles_declare_is_signed,
     a_report_is_cleaned_and_grants_nothing,
+    a_role_that_is_taken_away_takes_its_secrets_even_while_another_waits,
 }
 
 /// `n1` has a role with a secret and a certificate, and `n2` another.
@@ -83,4 +84,13 @@ async fn a_report_is_cleaned_and_grants_nothing(server: TestServer) {
     assert_eq!(reports.ok()["items"][0]["items"].as_array().unwrap().len(), 500);
     sign(&server, &second, &subject(&server, &first).await).await.refused(409, &[]);
     assert_eq!(server.get("/v1/hosts/n1/reports").await.ok()["items"], json!([]));
+}
+
+async fn a_role_that_is_taken_away_takes_its_secrets_even_while_another_waits(server: TestServer) {
+    let [node, _] = two_hosts(&server).await;
+    declare(&server, "waits", files(&[("/etc/a", "{{ facts.unsent }}")])).await.ok();
+    server.put_host(1, json!({"roles": ["secret", "waits"]})).await.ok();
+    assert_eq!(revision(&server, &node).await.ok()["parts"][1]["role"], "secret");
+    server.put_host(1, json!({"roles": ["waits"]})).await.ok();
+    revision(&server, &node).await.refused(409, &["not been rendered"]);
 }

@@ -96,7 +96,7 @@ impl Node {
     }
 
     pub(in crate::tests) async fn check_in(&self, server: &TestServer, stage: &str) -> Reply {
-        self.post(server, routes::CHECK_IN, json!({"stage": stage})).await
+        self.post(server, routes::CHECK_IN, json!({"stage": stage, "knows_roles": true})).await
     }
 
     pub(in crate::tests) async fn order(&self, server: &TestServer) -> Value {
