@@ -46,7 +46,9 @@ pub(crate) fn read(role: &mut Role, base: &Path) -> Result<()> {
         gather(&folder, "", &parts, false, role)?;
         let new = role.files.iter().filter(|(name, _)| role.is_template() && !known.contains(name));
         for (name, text) in new.filter_map(|(name, file)| Some((name, file.text.as_ref()?))) {
-            waiting.extend(names_in(text, true).into_iter().filter(|_| name.ends_with(".j2")));
+            waiting.extend(
+                names_in(text, true).into_iter().filter(|_| Role::without_j2(name).is_some()),
+            );
         }
     }
     Ok(())

@@ -30,7 +30,7 @@ pub(crate) struct Files<'a> {
 
 impl Files<'_> {
     fn is_template(&self, name: &str) -> bool {
-        self.role.is_template() && name.ends_with(".j2")
+        self.role.is_template() && Role::without_j2(name).is_some()
     }
 
     pub(crate) fn read(&self, given: &str) -> Result<Vec<u8>, String> {
@@ -56,6 +56,6 @@ impl Files<'_> {
     }
 
     pub(crate) fn name_on_node<'a>(&self, name: &'a str) -> &'a str {
-        name.strip_suffix(".j2").filter(|_| self.is_template(name)).unwrap_or(name)
+        Role::without_j2(name).filter(|_| self.is_template(name)).unwrap_or(name)
     }
 }

@@ -87,8 +87,9 @@ impl Compiled {
                 role.files.iter().filter_map(|(name, it)| Some((name.clone(), it.text.clone()?)));
             sources.extend(texts);
             sources.insert(file.clone(), role.source().unwrap_or_default().into());
-            rendered
-                .extend(sources.keys().filter(|it| it.ends_with(".j2") || **it == file).cloned());
+            rendered.extend(
+                sources.keys().filter(|it| Role::without_j2(it).is_some() || **it == file).cloned(),
+            );
         }
         let commands =
             [(COMMAND, role.command.as_ref()), (CHECK, role.check.as_ref().map(|it| &it.command))];

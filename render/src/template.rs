@@ -114,6 +114,9 @@ impl Templates {
                 is_open = !piece.ends_with('\n');
             }
         }
+        if places.is_empty() {
+            places.push(place(name, 1));
+        }
         Ok((text, Lines::Rendered(places)))
     }
 

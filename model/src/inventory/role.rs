@@ -66,7 +66,12 @@ impl Role {
     }
 
     pub fn is_template(&self) -> bool {
-        self.template || self.file_name().is_some_and(|name| name.ends_with(".j2"))
+        self.template || self.file_name().and_then(Self::without_j2).is_some()
+    }
+
+    /// None unless the name is a template's.
+    pub fn without_j2(name: &str) -> Option<&str> {
+        name.strip_suffix(".j2").or(name.strip_suffix(".J2"))
     }
 }
 

@@ -126,7 +126,7 @@ storage: {files: [{path: /a, contents: {source: {{ secrets.url }}}}, {path: /b}]
 fn an_empty_value_is_no_value() {
     let body = "storage: {files: [{path: /a, contents: {inline: {{ params.a }}, compression: {{ params.a }}}}]}
 passwd: {users: [{name: a, shell: {{ params.a }}}]}";
-    let config = ignition(&render(role("a.j2", body, json!({})), json!({"params": {"a": ""}})));
+    let config = ignition(&render(role("a.J2", body, json!({})), json!({"params": {"a": ""}})));
     assert_eq!(
         (contents(&config, "/a"), &config["passwd"]["users"][0]),
         (String::new(), &json!({"name": "a"}))
