@@ -152,18 +152,19 @@ impl Pass<'_> {
         }
         let before = systemd::running("*").await?;
         names.retain(|name| before.contains(name));
-        _ = systemd::job("stop", &names).await;
-        // Those that need them have gone down too, and may be no role's.
-        let after = systemd::running("*").await?;
-        let mut fallen = systemd::dependents(&names).await?;
-        fallen.retain(|name| {
-            before.contains(name) && !after.contains(name) && !trial.watches.contains_key(name)
-        });
-        for name in fallen {
-            trial.watches.entry(name.clone()).or_default();
-            trial.running.insert(name);
+        // Those that need them go down too, and may be no role's.
+        let mut dependents = systemd::dependents(&names).await?;
+        dependents.retain(|name| before.contains(name));
+        for name in &dependents {
+            if !trial.watches.contains_key(name) {
+                trial.watches.entry(name.clone()).or_default();
+                trial.running.insert(name.clone());
+            }
         }
-        self.ledger.save(self.state)
+        self.ledger.save(self.state)?;
+        names.extend(dependents.into_iter().filter(|name| may_stop(name)));
+        _ = systemd::job("stop", &names).await;
+        Ok(())
     }
 
     pub(super) async fn units(&mut self, wanted: &Wanted) -> Result<()> {
