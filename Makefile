@@ -46,7 +46,7 @@ test-all: test
 # Tests that need neither root nor QEMU.
 quick:
 	@$(INSTALL) build quick
-	cargo test --locked --workspace
+	cargo test --locked --workspace --no-fail-fast
 
 lint: node_modules
 	@$(INSTALL) build lint
