@@ -8,20 +8,29 @@ mod client;
 mod doctor;
 mod host;
 mod image;
-mod inventory_file;
 mod output;
+mod plan;
 mod provision;
 mod reports;
-mod role_files;
 mod roles;
+mod rollout;
 mod serve;
 mod set;
+mod sync;
+mod webhook;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use lariat_model::{api::SignInLink, inventory::Kind};
+use lariat_model::{
+    api::SignInLink,
+    inventory::{self, Inventory, Kind},
+};
 
 use crate::{client::Client, output::Output};
 
@@ -46,12 +55,30 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(serve::Flags),
-    /// Add and change what an inventory file declares, all or nothing
-    Apply {
-        /// YAML or JSON; `-` is standard input
-        #[arg(short, long, value_name = "PATH")]
-        file: PathBuf,
+    /// Add and change what an inventory declares, all or nothing
+    Apply(apply::Files),
+    /// Show what `apply` would do, and change nothing
+    Plan {
+        #[command(flatten)]
+        files: apply::Files,
+        /// Exit with 1 if there is a difference
+        #[arg(long)]
+        check: bool,
     },
+    /// Print the whole inventory, with its secrets masked
+    Export,
+    /// Print the inventory's JSON Schema, for editors
+    Schema {
+        /// For a file that is laid over another, and so may leave out required keys
+        #[arg(long)]
+        layer: bool,
+    },
+    /// Have the server follow an inventory in Git
+    #[command(subcommand)]
+    Sync(sync::Command),
+    /// Changes and reinstalls that reach hosts in steps
+    #[command(subcommand)]
+    Rollout(rollout::Command),
     /// List, provision and power machines
     #[command(subcommand)]
     Host(host::Command),
@@ -76,6 +103,9 @@ enum Command {
     /// Certificates for Puppet's and Ansible's scripts
     #[command(subcommand)]
     Client(certificates::Command),
+    /// Tell other systems of hosts' events
+    #[command(subcommand)]
+    Webhook(webhook::Command),
     /// What each host's latest run did, or that of the hosts that match: 'config != current'
     Recap { query: Vec<String> },
     /// Look for what would keep machines from booting, and say what to do about it
@@ -114,7 +144,19 @@ async fn run(Cli { data_dir, json, command }: Cli) -> Result<()> {
         Command::Serve(flags) => serve::run(flags, data_dir).await,
         Command::Doctor(flags) => doctor::run(out, flags, data_dir).await,
         Command::Agent(flags) => agent::run(out, flags).await,
-        Command::Apply { file } => apply::run(&client()?, out, &file).await,
+        Command::Apply(files) => apply::run(&client()?, out, &files).await,
+        Command::Plan { files, check } => plan::run(&client()?, out, &files, check).await,
+        Command::Export => {
+            let inventory: Inventory = client()?.get("export").await?;
+            // Not as `data`, which would blank the tabs in a role's files.
+            match json {
+                true => out.data(&inventory, || Ok(String::new())),
+                false => Ok(write!(io::stdout(), "{}", lariat_files::write(&inventory)?)?),
+            }
+        }
+        Command::Schema { layer } => Ok(writeln!(io::stdout(), "{:#}", inventory::schema(layer))?),
+        Command::Sync(command) => sync::run(&client()?, out, command).await,
+        Command::Rollout(command) => rollout::run(&client()?, out, command).await,
         Command::Host(command) => host::run(&client()?, out, command).await,
         Command::Subnet(command) => catalog::subnet(&client()?, out, command).await,
         Command::Image(command) => image::run(&client()?, out, command).await,
@@ -123,6 +165,7 @@ async fn run(Cli { data_dir, json, command }: Cli) -> Result<()> {
         Command::Secret(command) => roles::secret(&client()?, out, command).await,
         Command::Ca(command) => roles::ca(&client()?, out, command).await,
         Command::Client(command) => certificates::run(&client()?, out, command).await,
+        Command::Webhook(command) => webhook::run(&client()?, out, command).await,
         Command::Recap { query } => reports::recap(&client()?, out, &query.join(" ")).await,
         Command::SignIn => {
             let client = client()?;

@@ -10,8 +10,10 @@ use lariat_model::{
     HostName,
     api::{Entry, HostStatus, HostView, ProvisionReply, ProvisionRequest},
     lifecycle::{Build, Failure, Outcome, Step},
+    quorum::Outage,
     text,
 };
+use reqwest::Method;
 
 use crate::{
     client::{self, Client},
@@ -19,7 +21,7 @@ use crate::{
 };
 
 /// How long `--wait` bears with a server that does not answer.
-const PATIENCE: Duration = Duration::from_secs(300);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -34,12 +36,15 @@ pub(crate) struct Flags {
     /// Do not ask first
     #[arg(long, short)]
     yes: bool,
+    /// Go on even if a role loses its majority
+    #[arg(long)]
+    override_quorum: bool,
 }
 
 pub(crate) async fn run(
     client: &Client,
     out: Output,
-    Flags { names, erase, wait, yes }: Flags,
+    Flags { names, erase, wait, yes, override_quorum }: Flags,
 ) -> Result<()> {
     let names = BTreeSet::from_iter(names);
     // A host that would be refused stops them all, before any is powered off.
@@ -56,6 +61,11 @@ pub(crate) async fn run(
         question += &format!("  {name}: {}{caveat}\n", host.status.disk_to_write());
         targets.push((name, host.status.target));
     }
+    if !override_quorum {
+        let outage = Outage { hosts: targets.iter().map(|(name, _)| name.clone()).collect() };
+        // A server that knows no quorums has no such route.
+        client.find(client.request(Method::POST, "quorums/check").json(&outage)).await?;
+    }
     if !yes {
         let terms = if erase { "ERASING what is on it" } else { "if it is blank" };
         confirm(&format!(
@@ -65,7 +75,7 @@ pub(crate) async fn run(
 
     let mut replies = BTreeMap::new();
     for (name, target) in targets {
-        let request = ProvisionRequest { erase, target: Some(target) };
+        let request = ProvisionRequest { erase, target: Some(target), override_quorum };
         let reply: ProvisionReply =
             match client.post(&format!("hosts/{name}/provision"), &request).await {
                 Err(error) if !replies.is_empty() => {

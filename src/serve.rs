@@ -62,6 +62,10 @@ pub(crate) struct Flags {
     #[arg(long, env = "LARIAT_BMC_CA", value_name = "FILE")]
     #[serde(alias = "bmc-ca")]
     bmc_ca: Option<PathBuf>,
+    /// A variable that the Git repository may read, or a pattern such as 'BMC_*'; may be repeated [default: none]
+    #[arg(long, env = "LARIAT_SYNC_ENV", value_name = "NAME", value_delimiter = ',')]
+    #[serde(alias = "sync-env", deserialize_with = "one_or_many")]
+    sync_env: Vec<String>,
 }
 
 pub(crate) async fn run(flags: Flags, data_dir: Option<PathBuf>) -> Result<()> {
@@ -113,6 +117,7 @@ pub(crate) fn config(flags: Flags, data_dir: Option<PathBuf>) -> Result<Config> 
         advertise: either(flags.advertise, file.advertise),
         no_dns: flags.no_dns || file.no_dns,
         dns_forward: either(flags.dns_forward, file.dns_forward),
+        sync_env: either(flags.sync_env, file.sync_env),
         power: power::Settings {
             interval: (interval > 0).then(|| Duration::from_secs(interval.into())),
             gap: Duration::from_secs_f64(gap),

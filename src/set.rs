@@ -1,8 +1,9 @@
 //! `lariat KIND set NAME KEY=VALUE…`: adds one thing, or changes some of its keys.
 
-use std::{collections::BTreeMap, fmt::Write, path::Path};
+use std::{collections::BTreeMap, fmt::Write, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
+use lariat_files::{Reach, Resolver, parse};
 use lariat_model::{
     Name, Secret, api,
     inventory::{Group, Host, Image, Kind, Role, RoleSecret, Subnet},
@@ -10,7 +11,7 @@ use lariat_model::{
 use reqwest::{Method, StatusCode, header};
 use serde_json::{Map, Value, json};
 
-use crate::{client::Client, inventory_file, output::Output, role_files};
+use crate::{apply, client::Client, output::Output};
 
 pub(crate) async fn run(
     client: &Client,
@@ -49,13 +50,13 @@ pub(crate) async fn run(
     }
     let yaml = with_keys(current, keys)?;
 
-    let here = Path::new("");
+    let here = Resolver { reach: &Reach::Anywhere, folder_of: &|_| PathBuf::new() };
     let body = match kind {
         Kind::Subnet => json!(parse::<Subnet>(&yaml)?),
         Kind::Group => json!(parse::<Group>(&yaml)?),
         Kind::Role => {
             let mut role: Role = parse(&yaml)?;
-            role_files::read(&mut role, here)?;
+            here.role(&mut role)?;
             json!(role)
         }
         Kind::Secret => {
@@ -63,12 +64,12 @@ pub(crate) async fn run(
             if matches!(secret, RoleSecret::Given { value: Secret::Plain(_) }) {
                 bail!("others can read a command line: give env=NAME, file=PATH or generate=true");
             }
-            inventory_file::resolve_role_secret(&mut secret, here)?;
+            here.secret(&mut secret)?;
             json!(secret)
         }
         Kind::Image => {
             let mut image: Image = parse(&yaml)?;
-            inventory_file::upload_files(client, &mut image, here).await?;
+            apply::upload(client, &here.image(&mut image)?).await?;
             json!(image)
         }
         Kind::Host => {
@@ -78,7 +79,7 @@ pub(crate) async fn run(
                     "others can read a command line: give 'bmc.password={{env: NAME}}' or '{{file: PATH}}'"
                 );
             }
-            inventory_file::resolve_secrets(&mut host, here)?;
+            here.host(&mut host)?;
             json!(host)
         }
     };
@@ -89,17 +90,6 @@ pub(crate) async fn run(
         .await?;
     let did = if response.status() == StatusCode::CREATED { "added" } else { "changed" };
     out.data(&response.json::<Value>().await?, || Ok(format!("{did} {kind} {name}")))
-}
-
-/// The line and column would be those of a document that the user never saw.
-fn parse<T: serde::de::DeserializeOwned>(yaml: &str) -> Result<T> {
-    inventory_file::parse(yaml.as_bytes()).map_err(|error| {
-        let message = error.to_string();
-        anyhow::anyhow!(
-            "{}",
-            message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message)
-        )
-    })
 }
 
 /// Values stay as they were typed until the whole is parsed, when their types are known: only

@@ -22,6 +22,7 @@ use crate::{
         Subnet,
     },
     lifecycle::{Build, HostState},
+    plan::Source,
     report::ConfigStatus,
     words,
 };
@@ -95,6 +96,7 @@ fn status_fields(kind: Kind) -> &'static [&'static str] {
             "bmc_account",
             "discovered",
             "config",
+            "source",
         ],
     }
 }
@@ -159,9 +161,16 @@ pub struct HostStatus {
     pub discovered: Option<Sighting>,
     #[serde(default)]
     pub config: ConfigStatus,
+    /// What applied it last, and so may prune it.
+    #[serde(default)]
+    pub source: Option<Source>,
 }
 
 impl HostStatus {
+    pub fn is_from_git(&self) -> bool {
+        self.source.as_ref().is_some_and(Source::is_git)
+    }
+
     /// Whether a build would leave the disks to a custom installer, which Lariat cannot check.
     pub fn installer_chooses_disk(&self) -> bool {
         self.image_family == Some(Family::Custom)
@@ -228,6 +237,13 @@ impl HostView {
     }
 }
 
+impl PowerAction {
+    /// Whether it stops a machine that is running.
+    pub fn takes_down(self) -> bool {
+        matches!(self, Self::Off | Self::Cycle | Self::Soft)
+    }
+}
+
 words! {
     Power { On = "on", Off = "off", Unknown = "unknown" }
 }
@@ -262,6 +278,8 @@ words! {
 #[serde(deny_unknown_fields)]
 pub struct PowerRequest {
     pub action: PowerAction,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub override_quorum: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -285,6 +303,8 @@ pub struct ProvisionRequest {
     /// The host's `target` as it was when someone confirmed. If it has changed, nothing is opened.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub override_quorum: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -298,6 +318,12 @@ pub struct ProvisionReply {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Applied {
     pub changes: Vec<Change>,
+    /// What its source no longer declares, and a prune would delete.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub prunable: Vec<Change>,
+    /// Those that it began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rollouts: Vec<i64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

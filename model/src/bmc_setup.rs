@@ -3,6 +3,7 @@
 use std::{fmt, net::Ipv4Addr};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
@@ -11,14 +12,14 @@ use serde::{
 use crate::{Secret, identity::Identity, words};
 
 /// The group key `bmc_setup`.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum BmcSetup {
     Switch(bool),
     Keys(Keys),
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Keys {
     #[serde(skip_serializing_if = "Option::is_none")]

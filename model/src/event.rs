@@ -19,7 +19,10 @@ use crate::{
     lifecycle::{Failure, Grant, MOST_ATTEMPTS, Outcome},
     power::PowerEvent,
     report::ConfigEvent,
+    rollout::RolloutEvent,
     service::ServiceEvent,
+    sync::SyncEvent,
+    webhook::WebhookEvent,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -177,7 +180,13 @@ pub enum Event {
     #[serde(untagged)]
     Power(PowerEvent),
     #[serde(untagged)]
+    Rollout(RolloutEvent),
+    #[serde(untagged)]
     Service(ServiceEvent),
+    #[serde(untagged)]
+    Sync(SyncEvent),
+    #[serde(untagged)]
+    Webhook(WebhookEvent),
 }
 
 impl Event {
@@ -228,7 +237,9 @@ impl Event {
             Self::Discovery(event) => event.is_trouble(),
             Self::Health(event) => event.is_trouble(),
             Self::Power(event) => event.is_trouble(),
+            Self::Rollout(event) => event.is_trouble(),
             Self::Service(event) => event.is_trouble(),
+            Self::Sync(event) => event.is_trouble(),
             _ => false,
         }
     }
@@ -336,7 +347,10 @@ impl fmt::Display for Event {
             Self::Discovery(event) => event.fmt(f),
             Self::Health(event) => event.fmt(f),
             Self::Power(event) => event.fmt(f),
+            Self::Rollout(event) => event.fmt(f),
             Self::Service(event) => event.fmt(f),
+            Self::Sync(event) => event.fmt(f),
+            Self::Webhook(event) => event.fmt(f),
         }
     }
 }

@@ -13,15 +13,21 @@ pub mod event;
 pub mod hardware;
 pub mod health;
 pub mod identity;
+pub mod import;
 pub mod inventory;
 pub mod lease;
 pub mod lifecycle;
+pub mod plan;
 pub mod power;
 pub mod query;
+pub mod quorum;
 pub mod report;
 pub mod revision;
+pub mod rollout;
 pub mod service;
+pub mod sync;
 pub mod text;
+pub mod webhook;
 
 mod digest;
 mod mac;
@@ -49,6 +55,11 @@ impl Invalid {
 /// Gives a type with `FromStr` and `Display` the same spelling in JSON and YAML.
 macro_rules! serde_as_text {
     ($type:ty) => {
+        $crate::serde_as_text!($type, {"type": "string"});
+    };
+    ($type:ty, $schema:tt) => {
+        $crate::schema_of!($type, $schema);
+
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
@@ -63,6 +74,26 @@ macro_rules! serde_as_text {
     };
 }
 pub(crate) use serde_as_text;
+
+/// Says what JSON a type reads, where that cannot be derived.
+macro_rules! schema_of {
+    ($type:ty, $schema:tt) => {
+        impl schemars::JsonSchema for $type {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
+            }
+        }
+    };
+}
+pub(crate) use schema_of;
 
 /// Declares a string that only its `FromStr` can make.
 macro_rules! checked_text {
@@ -120,7 +151,7 @@ macro_rules! words {
             }
         }
 
-        $crate::serde_as_text!($name);
+        $crate::serde_as_text!($name, {"type": "string", "enum": [$($word),+]});
     };
 }
 pub(crate) use words;

@@ -46,6 +46,12 @@ impl FromStr for HostName {
 }
 
 impl HostName {
+    /// To sort by, for node9 to come before node10.
+    pub fn natural_order(&self) -> (String, usize, Self) {
+        let stem = self.0.trim_end_matches(|c: char| c.is_ascii_digit());
+        (stem.into(), self.0.len(), self.clone())
+    }
+
     pub fn fqdn(&self, domain: Option<&Domain>) -> String {
         domain.map_or_else(|| self.0.clone(), |domain| format!("{self}.{domain}"))
     }

@@ -14,6 +14,8 @@ use crate::{
 pub struct BulkPowerRequest {
     pub hosts: Vec<HostName>,
     pub action: PowerAction,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub override_quorum: bool,
 }
 
 /// How it went for one host of many.

@@ -143,6 +143,8 @@ pub struct ConfigStatus {
     pub state: ConfigState,
     pub target: Option<Digest>,
     pub applied: Option<Digest>,
+    /// What its roles come to now. A rollout makes it the target.
+    pub wanted: Option<Digest>,
     /// Why its roles cannot be rendered. The target is then the last that could.
     pub error: Option<String>,
     /// What its bootstrap roles may write beside the disk that is installed.
@@ -163,6 +165,8 @@ words! {
         Waiting = "waiting",
         /// The agent has yet to report on the target.
         Pending = "pending",
+        /// It is well, and a rollout has yet to give it its latest config, or was aborted.
+        Held = "held",
         /// No agent has reported.
         #[default]
         Unmanaged = "unmanaged",

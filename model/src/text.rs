@@ -33,6 +33,25 @@ pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// The word that `typed` is most likely a slip for, if any is near enough.
+pub fn closest<'a>(typed: &str, words: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = line(typed, 80).to_lowercase();
+    let likeness = |word: &str| {
+        let word = word.to_lowercase();
+        let (short, long) =
+            if word.len() < typed.len() { (&word, &typed) } else { (&typed, &word) };
+        let is_part = short.len() >= 4 && long.contains(short.as_str());
+        strsim::normalized_damerau_levenshtein(&typed, &word).max(if is_part { 0.6 } else { 0.0 })
+    };
+    let rated = words.into_iter().map(|word| (likeness(word), word));
+    rated.filter(|(likeness, _)| *likeness >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1)
+}
+
+/// `1 host`, `2 hosts`
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// A span of time in its largest whole unit: `40 s`, `12 min`, `3 h`, `5 days`.
 pub fn span(duration: jiff::SignedDuration) -> String {
     match duration.as_secs().max(0) {
@@ -56,6 +75,16 @@ mod tests {
     fn escape_codes_and_overlong_text_do_not_get_through() {
         assert_eq!(line("a\x1b[2Jb\nc", 20), "a [2Jb c");
         assert_eq!(line("äöüß", 2), "äö…");
+    }
+
+    #[test]
+    fn a_slip_is_matched_to_its_word_and_a_stranger_to_none() {
+        let keys = ["macs", "group", "ssh_keys", "installed", "username"];
+        for (typed, meant) in [("mac", "macs"), ("gruop", "group"), ("SSH-keys", "ssh_keys")] {
+            assert_eq!(closest(typed, keys), Some(meant));
+        }
+        assert_eq!(closest("user", keys), Some("username"));
+        assert_eq!(closest("colour", keys), None);
     }
 
     #[test]

@@ -25,6 +25,10 @@ pub struct App(Arc<Parts>);
 
 pub struct Parts {
     pub(crate) data_dir: PathBuf,
+    /// No agent could be heard from before this.
+    pub(crate) started_at: Timestamp,
+    /// The variables that a Git repository may read.
+    pub(crate) sync_env: Vec<String>,
     pub(crate) site: Site,
     pub(crate) store: Store,
     pub(crate) journal: Journal,
@@ -46,7 +50,7 @@ pub struct Parts {
 
 impl App {
     pub(crate) fn new(
-        data_dir: PathBuf,
+        (data_dir, sync_env): (PathBuf, Vec<String>),
         site: Site,
         store: Store,
         blobs: Blobs,
@@ -56,6 +60,8 @@ impl App {
     ) -> Self {
         Self(Arc::new(Parts {
             data_dir,
+            started_at: Timestamp::now(),
+            sync_env,
             site,
             journal: Journal::start(store.clone()),
             store,

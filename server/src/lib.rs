@@ -21,7 +21,12 @@ mod tftp;
 mod unattended;
 
 // Operations.
+pub mod import;
+pub mod sync;
+mod webhooks;
+
 pub mod discovery;
+pub mod rollouts;
 pub mod service;
 
 pub mod upkeep;
@@ -35,6 +40,8 @@ pub mod console;
 pub mod health;
 
 pub mod power;
+
+pub mod quorum;
 
 pub mod inventory;
 

@@ -29,6 +29,8 @@ pub struct Config {
     pub no_dns: bool,
     pub dns_forward: Vec<IpAddr>,
     pub power: power::Settings,
+    /// Names or patterns of the variables that a Git repository may read.
+    pub sync_env: Vec<String>,
 }
 
 /// Why the server cannot start or go on, and what to do about it.
@@ -66,7 +68,8 @@ impl Server {
         let (vault, ca) = data_dir.keys(&store).await?;
         let blobs = Blobs::open(data_dir.path.join("blobs"))
             .map_err(|error| data_dir.failed("blobs", error))?;
-        let app = App::new(data_dir.path.clone(), sockets.site, store, blobs, vault, ca, fleet);
+        let local = (data_dir.path.clone(), config.sync_env.clone());
+        let app = App::new(local, sockets.site, store, blobs, vault, ca, fleet);
 
         let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
         let mut names = [&app.site.advertised[..], &loopback, &[config.https.ip()]].concat();

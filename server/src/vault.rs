@@ -17,6 +17,10 @@ pub(crate) enum Purpose {
     RoleCaKey,
     RoleSecret,
     RolePart,
+    GitLogin,
+    Upload,
+    WebhookSecret,
+    WebhookUrl,
 }
 
 impl Purpose {
@@ -27,6 +31,10 @@ impl Purpose {
             Self::RoleCaKey => "role ca key",
             Self::RoleSecret => "role secret",
             Self::RolePart => "role part",
+            Self::GitLogin => "git login",
+            Self::Upload => "upload",
+            Self::WebhookSecret => "webhook secret",
+            Self::WebhookUrl => "webhook url",
         })
     }
 }
@@ -49,8 +57,12 @@ impl Vault {
 
     /// Base64 of a random nonce, then the ChaCha20-Poly1305 ciphertext.
     pub(crate) fn seal(&self, purpose: Purpose, secret: &SecretString) -> String {
+        self.seal_bytes(purpose, secret.expose_secret().as_bytes())
+    }
+
+    pub(crate) fn seal_bytes(&self, purpose: Purpose, secret: &[u8]) -> String {
         let nonce = random::<NONCE_LEN>();
-        let mut data = secret.expose_secret().as_bytes().to_vec();
+        let mut data = secret.to_vec();
         self.sealing
             .seal_in_place_append_tag(
                 Nonce::assume_unique_for_key(nonce),
@@ -63,11 +75,14 @@ impl Vault {
 
     /// None if another key sealed it.
     pub(crate) fn open(&self, purpose: Purpose, sealed: &str) -> Option<SecretString> {
+        Some(std::str::from_utf8(&self.open_bytes(purpose, sealed)?).ok()?.into())
+    }
+
+    pub(crate) fn open_bytes(&self, purpose: Purpose, sealed: &str) -> Option<Vec<u8>> {
         let mut sealed = BASE64_STANDARD.decode(sealed).ok()?;
         let (nonce, data) = sealed.split_at_mut_checked(NONCE_LEN)?;
         let nonce = Nonce::try_assume_unique_for_key(nonce).ok()?;
-        let secret = self.sealing.open_in_place(nonce, purpose.label(), data).ok()?;
-        Some(std::str::from_utf8(secret).ok()?.into())
+        Some(self.sealing.open_in_place(nonce, purpose.label(), data).ok()?.to_vec())
     }
 
     /// A token that can be made again from `seed`, but not from the database alone.

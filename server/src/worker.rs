@@ -1,4 +1,5 @@
-//! Does the work that the database says is waiting: builds' steps, pulls, renderings and trimming.
+//! Does the work that the database says is waiting: builds' steps, pulls, renderings, rollouts,
+//! Git sync, webhooks and trimming.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -7,7 +8,7 @@ use tokio::{
     time::{Instant, MissedTickBehavior},
 };
 
-use crate::{App, Result, directory, images, provision::steps, roles};
+use crate::{App, Result, directory, images, provision::steps, roles, rollouts, sync, webhooks};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const TRIM_EVERY: Duration = Duration::from_secs(600);
@@ -17,7 +18,10 @@ enum Job {
     Build(i64),
     Pull(String),
     Render,
+    Rollouts,
+    Sync,
     Trim,
+    Webhooks,
 }
 
 /// The jobs under way in this process. To drop it ends them.
@@ -75,6 +79,9 @@ async fn look(app: &App, jobs: &mut Jobs) -> Result<()> {
         jobs.start(job, async move { images::run_pull(&app, &upstream).await });
     }
     jobs.start(Job::Render, roles::keep_up(app.clone()));
+    jobs.start(Job::Rollouts, rollouts::drive(app.clone()));
+    jobs.start(Job::Sync, sync::look_if_due(app.clone()));
+    jobs.start(Job::Webhooks, webhooks::deliver(app.clone()));
     app.upkeep.spread_news(app).await?;
     directory::refresh(app).await
 }
@@ -86,6 +93,7 @@ async fn trim(app: App) -> Result<()> {
     tx.commit().await?;
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
+    tx.trim_rollouts().await?;
     tx.trim_revisions().await?;
     Ok(tx.commit().await?)
 }

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, stream};
+use lariat_files::read_secret;
 use lariat_model::{
     HostName, Secret,
     api::HostView,
@@ -13,7 +14,7 @@ use lariat_model::{
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::{client::Client, inventory_file::read_secret, output::Output, provision::confirm};
+use crate::{client::Client, output::Output, provision::confirm};
 
 const ROTATIONS_AT_ONCE: usize = 16;
 

@@ -5,6 +5,7 @@ mod bmc;
 mod console;
 mod facts;
 mod health;
+mod import;
 mod power;
 mod service;
 
@@ -47,11 +48,18 @@ use one_of;
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// List hosts, or those that match: 'state = failed and group = workers'
-    List { query: Vec<String> },
+    List {
+        query: Vec<String>,
+        /// As CSV, for a spreadsheet or for `host import`
+        #[arg(long)]
+        csv: bool,
+    },
     /// Show a host, and how its latest build stands
     Show { name: HostName },
     #[command(flatten)]
     Edit(catalog::Edit),
+    /// Add hosts from CSV, .xlsx, Foreman's JSON, dhcpd.conf or dnsmasq.conf: all of them, or none
+    Import(import::Flags),
     /// Install the OS on machines. After a failure, this tries again
     Provision(provision::Flags),
     /// End a host's build, rescue or wipe
@@ -92,7 +100,8 @@ pub(crate) enum Command {
 
 pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Result<()> {
     match command {
-        Command::List { query } => {
+        Command::List { query, csv: true } => import::export(client, out, &query.join(" ")).await,
+        Command::List { query, csv: false } => {
             let hosts = client.list("hosts", &query.join(" "), "").await?;
             out.table(&hosts, ["NAME", "STATE", "POWER", "GROUP", "ADDRESSES", "LAST SEEN"], row)
         }
@@ -101,6 +110,7 @@ pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Resul
             out.data(&host, || Ok(describe(&HostView::deserialize(&host)?)))
         }
         Command::Edit(command) => catalog::edit(client, out, Kind::Host, command).await,
+        Command::Import(flags) => import::run(client, out, flags).await,
         Command::Provision(flags) => provision::run(client, out, flags).await,
         Command::Cancel { name } => {
             let build: Build =

@@ -24,6 +24,9 @@ pub(crate) enum Command {
         names: Vec<HostName>,
         #[arg(value_parser = one_of!(PowerAction))]
         action: PowerAction,
+        /// Go on even if a role loses its majority
+        #[arg(long)]
+        override_quorum: bool,
     },
     /// Tell the BMC what to boot from next
     Boot {
@@ -38,9 +41,16 @@ pub(crate) enum Command {
 
 pub(super) async fn run(client: &Client, out: Output, command: Command) -> Result<()> {
     match command {
-        Command::Power { names, action } => match &names[..] {
-            [name] => switch(client, out, name, action).await,
-            _ => switch_many(client, out, &BulkPowerRequest { hosts: names, action }).await,
+        Command::Power { names, action, override_quorum } => match &names[..] {
+            [name] => switch(client, out, name, PowerRequest { action, override_quorum }).await,
+            _ => {
+                switch_many(
+                    client,
+                    out,
+                    &BulkPowerRequest { hosts: names, action, override_quorum },
+                )
+                .await
+            }
         },
         Command::Boot { name, device, persistent } => {
             let request = client.request(Method::POST, &format!("hosts/{name}/boot"));
@@ -53,10 +63,9 @@ pub(super) async fn run(client: &Client, out: Output, command: Command) -> Resul
     }
 }
 
-async fn switch(client: &Client, out: Output, name: &HostName, action: PowerAction) -> Result<()> {
-    let reply: PowerReply =
-        client.post(&format!("hosts/{name}/power"), &PowerRequest { action }).await?;
-    out.data(&reply, || match action {
+async fn switch(client: &Client, out: Output, name: &HostName, asked: PowerRequest) -> Result<()> {
+    let reply: PowerReply = client.post(&format!("hosts/{name}/power"), &asked).await?;
+    out.data(&reply, || match asked.action {
         PowerAction::Soft => Ok(format!("asked {name} to shut down; it is {}", reply.power)),
         _ => Ok(format!("{name} is {}", reply.power)),
     })

@@ -3,15 +3,21 @@
 #![allow(clippy::unwrap_used)]
 
 mod agent;
+mod bmc;
 mod console;
 mod foreman;
 mod health;
 mod hosts;
+mod import;
 mod inventory_files;
+mod machine;
+mod plan;
 mod power;
 mod roles;
+mod rollouts;
 mod service;
 mod serving;
+mod webhooks;
 
 use std::{
     fs::{self, File},

@@ -1,57 +1,10 @@
 //! `lariat host power`, and the server's settings for power.
 
-use std::{
-    net::UdpSocket,
-    process::{Child, Command, Stdio},
-    thread,
-    time::Duration,
-};
+use std::{thread, time::Duration};
 
 use serde_json::json;
 
-use crate::{PASSWORD, Site, fails};
-
-/// OpenIPMI's simulator, as the BMC of a machine that is on.
-struct Bmc(Child);
-
-impl Bmc {
-    fn of(site: &Site, host: &str) -> Self {
-        let address = UdpSocket::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let lan = include_str!("../../ipmi/tests/bmc/support/lan.conf")
-            .replace("@IP@ @PORT@", &format!("{} {}", address.ip(), address.port()))
-            .replace("@DIR@", ".")
-            .replace("@PASSWORD@", PASSWORD);
-        for (name, content) in [
-            ("lan.conf", lan.as_str()),
-            ("sim.emu", include_str!("../../ipmi/tests/bmc/support/sim.emu")),
-            ("chassis.sh", include_str!("../../ipmi/tests/bmc/support/chassis.sh")),
-            ("power", "1"),
-        ] {
-            site.write(&format!("{host}/{name}"), content);
-        }
-        let mut sim = Command::new("ipmi_sim");
-        sim.args(["-n", "-c", "lan.conf", "-f", "sim.emu", "-s", "."]).current_dir(site.path(host));
-        let sim = sim.stdin(Stdio::null()).stdout(Stdio::null()).spawn();
-        let sim = Self(sim.expect("ipmi_sim is needed: install the package openipmi"));
-
-        let bmc =
-            json!({"url": format!("ipmi://{address}"), "username": "admin", "password": PASSWORD});
-        let [high, low] = address.port().to_be_bytes();
-        let keys =
-            json!({"group": "bare", "macs": [format!("02000001{high:02x}{low:02x}")], "bmc": bmc});
-        let inventory = json!({"version": 1, "groups": {"bare": {}}, "hosts": {host: keys}});
-        site.write("bmc.json", inventory.to_string());
-        site.ok("apply -f bmc.json");
-        sim
-    }
-}
-
-impl Drop for Bmc {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
+use crate::{Site, bmc::Bmc, fails};
 
 #[test]
 fn one_host_gets_a_sentence_and_several_get_a_line_each() {

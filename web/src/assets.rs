@@ -18,7 +18,9 @@ const STYLE: &str = concat!(
     include_str!("../assets/pages.css"),
     include_str!("../assets/console.css"),
     include_str!("../assets/health.css"),
+    include_str!("../assets/import.css"),
     include_str!("../assets/reports.css"),
+    include_str!("../assets/rollouts.css"),
     include_str!("../assets/service.css"),
 );
 

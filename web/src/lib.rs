@@ -9,13 +9,16 @@ mod discovery;
 mod format;
 mod guard;
 mod hosts;
+mod import;
 mod leases;
 mod notice;
 mod page;
 mod pager;
 mod reports;
+mod rollouts;
 mod sign_in;
 mod subnets;
+mod sync;
 mod visitor;
 
 use axum::{
@@ -46,7 +49,10 @@ pub fn pages(app: App) -> Router {
         .merge(hosts::service::routes())
         .route("/add-host", get(edit::blank).post(edit::add))
         .merge(discovery::routes())
+        .merge(import::routes())
         .merge(reports::routes())
+        .merge(rollouts::routes())
+        .merge(sync::routes())
         .route("/subnets", get(subnets::page))
         .route("/subnets/release", post(subnets::release))
         .route("/leases", get(leases::page))

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use askama::Template;
 use axum::response::Response;
-use lariat_model::{api::SubnetView, text};
+use lariat_model::{api::SubnetView, inventory::Kind, plan::Owned, text};
 use lariat_server::inventory;
 use serde::Deserialize;
 
@@ -19,11 +19,21 @@ use crate::{
 struct SubnetsPage<'a> {
     visitor: &'a Visitor,
     subnets: Vec<SubnetView>,
+    sources: Vec<Owned>,
+}
+
+impl SubnetsPage<'_> {
+    fn is_from_git(&self, subnet: &SubnetView) -> bool {
+        let is_it =
+            |it: &Owned| it.kind == Kind::Subnet.as_str() && it.name == subnet.name.as_str();
+        self.sources.iter().any(|it| is_it(it) && it.source.is_git())
+    }
 }
 
 pub(crate) async fn page(visitor: Visitor) -> Result<Response> {
     let subnets = inventory::subnets(&visitor.app, visitor.operator()).await?;
-    Ok(visitor.show(&SubnetsPage { visitor: &visitor, subnets }))
+    let sources = inventory::sources(&visitor.app, visitor.operator()).await?;
+    Ok(visitor.show(&SubnetsPage { visitor: &visitor, subnets, sources }))
 }
 
 #[derive(Deserialize)]

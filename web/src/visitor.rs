@@ -116,10 +116,14 @@ async fn checked_form<T: DeserializeOwned>(session: &Session, request: Request) 
 
     let body = form_body(request).await?;
     if !page::fields(&body).is_ok_and(|Token { csrf }| session.accepts_csrf_token(&csrf)) {
-        let why = "That form is not from this session, so nothing was done. Reload its page.";
-        return Err(Trouble::new(StatusCode::FORBIDDEN, why));
+        return Err(foreign_form());
     }
     page::fields(&body)
+}
+
+pub(crate) fn foreign_form() -> Trouble {
+    let why = "That form is not from this session, so nothing was done. Reload its page.";
+    Trouble::new(StatusCode::FORBIDDEN, why)
 }
 
 pub(crate) async fn form_body(request: Request) -> Result<Bytes> {

@@ -6,16 +6,17 @@ use std::{
     str::FromStr,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::is_default;
-use crate::{Digest, Invalid, Mac, Secret, serde_as_text};
+use crate::{Digest, Invalid, Mac, Secret, serde_as_text, text};
 
 const IPMI_PORT: u16 = 623;
 const HTTPS_PORT: u16 = 443;
 const SYSTEMS: &str = "redfish/v1/Systems/";
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Bmc {
     /// By default, the host's address in its IPMI subnet.
@@ -43,9 +44,19 @@ impl Bmc {
 pub(super) fn discreetly<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Bmc>, D::Error> {
-    Option::deserialize(deserializer).map_err(|error| match error.to_string().contains("unknown field") {
-        true => de::Error::custom("`bmc` takes only url, username, password, mac and fingerprint; quote a password that has a comma"),
-        false => error,
+    Option::deserialize(deserializer).map_err(|error| {
+        let told = error.to_string();
+        if !told.contains("unknown field") {
+            return error;
+        }
+        let is_meant = |key: &&str| told.ends_with(&format!("did you mean `{key}`?"));
+        let keys = ["url", "username", "password", "mac", "fingerprint"];
+        let meant =
+            keys.into_iter().find(is_meant).map(|key| format!(", or did you mean `{key}`?"));
+        let (keys, meant) = (text::list(keys), meant.unwrap_or_default());
+        de::Error::custom(format!(
+            "`bmc` takes only {keys}; quote a password that has a comma{meant}"
+        ))
     })
 }
 

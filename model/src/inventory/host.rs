@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Architecture, Bmc, Console, DiskSelector, Drift, Firmware, KernelArg, LocalBoot, Network,
-    Puppet, Purpose, SshKey, Subnet, bmc, is_default, no_wipe, short_or_long,
+    Puppet, Purpose, SshKey, Subnet, bmc, is_default, no_wipe, schema::ShortOrLong, short_or_long,
 };
-use crate::{Mac, Name, bmc_setup::BmcSetup};
+use crate::{Mac, Name, bmc_setup::BmcSetup, rollout::Strategy};
 
 pub type Params = BTreeMap<String, serde_json::Value>;
 
@@ -17,7 +18,7 @@ pub type Params = BTreeMap<String, serde_json::Value>;
 macro_rules! with_group_keys {
     ($(#[$meta:meta])* $name:ident { $($own:tt)* }) => {
         $(#[$meta])*
-        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct $name {
             $($own)*
@@ -50,12 +51,16 @@ macro_rules! with_group_keys {
             #[serde(default, skip_serializing_if = "is_default")]
             pub roles: Option<Vec<Name>>,
             #[serde(default, deserialize_with = "short_or_long", skip_serializing_if = "is_default")]
+            #[schemars(with = "Option<ShortOrLong<Drift>>")]
             pub drift: Option<Drift>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub rollout: Option<Box<Strategy>>,
             #[serde(default, skip_serializing_if = "is_default")]
             pub agent_updates: Option<bool>,
             #[serde(default, skip_serializing_if = "is_default")]
             pub puppet: Option<Box<Puppet>>,
             #[serde(default, skip_serializing, deserialize_with = "no_wipe")]
+            #[schemars(skip)]
             pub wipe: (),
         }
     };
@@ -106,6 +111,8 @@ pub struct Effective {
     #[serde(default)]
     pub drift: Drift,
     #[serde(default)]
+    pub rollout: Option<Box<Strategy>>,
+    #[serde(default)]
     pub agent_updates: bool,
     #[serde(default)]
     pub puppet: Option<Box<Puppet>>,
@@ -150,6 +157,7 @@ macro_rules! inherit {
             bmc_setup: own_or(&$own.bmc_setup, &$group.bmc_setup).filter(BmcSetup::is_on),
             roles: own_or(&$own.roles, &$group.roles).unwrap_or_default(),
             drift: own_or(&$own.drift, &$group.drift).unwrap_or_default(),
+            rollout: own_or(&$own.rollout, &$group.rollout),
             agent_updates: $own.agent_updates.or($group.agent_updates).unwrap_or(true),
             puppet: own_or(&$own.puppet, &$group.puppet),
         }
@@ -185,6 +193,7 @@ impl Host {
             bmc_setup: None,
             roles: None,
             drift: None,
+            rollout: None,
             agent_updates: None,
             puppet: None,
             wipe: (),

@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Architecture, KernelArg, is_default};
@@ -13,7 +14,7 @@ pub const LARGEST_ANSWER: usize = 64 << 10;
 const FEDORA_STREAMS: &str = "https://builds.coreos.fedoraproject.org/streams";
 const FLATCAR_CHANNELS: [&str; 4] = ["stable", "beta", "alpha", "lts"];
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Image {
     pub family: Family,

@@ -12,6 +12,7 @@ mod image;
 mod network;
 mod role;
 mod role_secret;
+mod schema;
 mod subnet;
 mod upkeep;
 
@@ -29,6 +30,8 @@ pub use network::{
 };
 pub use role::{Check, LARGEST_ROLE, MOST_ROLE_FILES, Role, RoleCertificate, RoleFile, Usage};
 pub use role_secret::{LARGEST_SECRET, RoleSecret};
+pub use schema::schema;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 pub use subnet::{AddressRange, Dhcp, Purpose, Route, Subnet};
 pub use upkeep::{Classes, Drift, DriftAction, Puppet};
@@ -36,23 +39,29 @@ pub use upkeep::{Classes, Drift, DriftAction, Puppet};
 use crate::{Domain, HostName, Name, words};
 
 /// An inventory file, and the body of `POST /v1/apply`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Inventory {
     pub version: Version,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub domain: Option<Domain>,
     #[serde(default, deserialize_with = "named")]
+    #[schemars(with = "Option<BTreeMap<Name, Subnet>>")]
     pub subnets: BTreeMap<Name, Subnet>,
     #[serde(default, deserialize_with = "named")]
+    #[schemars(with = "Option<BTreeMap<Name, Image>>")]
     pub images: BTreeMap<Name, Image>,
     #[serde(default, deserialize_with = "named")]
+    #[schemars(with = "Option<BTreeMap<Name, Group>>")]
     pub groups: BTreeMap<Name, Group>,
     #[serde(default, deserialize_with = "named")]
+    #[schemars(with = "Option<BTreeMap<HostName, Host>>")]
     pub hosts: BTreeMap<HostName, Host>,
     #[serde(default, deserialize_with = "named", skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<BTreeMap<Name, Role>>")]
     pub roles: BTreeMap<Name, Role>,
     #[serde(default, deserialize_with = "named", skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<BTreeMap<Name, RoleSecret>>")]
     pub secrets: BTreeMap<Name, RoleSecret>,
     /// For every host. They are merged by key with those already applied, and null removes one.
     #[serde(default, deserialize_with = "named", skip_serializing_if = "is_default")]

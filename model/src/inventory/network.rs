@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, fmt, slice, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{Route, Subnet, is_default, named};
 use crate::{Invalid, Mac, Name, checked_text, words};
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Network {
     #[serde(default, deserialize_with = "named", skip_serializing_if = "is_default")]
@@ -29,7 +30,7 @@ pub struct Network {
 /// Declares a kind of link with its own keys and then those of every link.
 macro_rules! with_link_keys {
     ($name:ident { $($own:tt)* }) => {
-        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct $name {
             $($own)*
@@ -152,7 +153,7 @@ impl FromStr for LinkName {
 }
 
 /// One of a host's `macs`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Nic {
     /// The first is 1.

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{is_default, named, short_or_long};
+use super::{is_default, named, schema::ShortOrLong, short_or_long};
 use crate::{Name, agent::Stage, words};
 
 /// For all that one role's files hold. What is larger is fetched by a `source` URL.
 pub const LARGEST_ROLE: usize = 4 << 20;
 pub const MOST_ROLE_FILES: usize = 1_000;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Role {
     /// A file's name, or the text itself.
@@ -38,7 +39,11 @@ pub struct Role {
     #[serde(skip_serializing_if = "is_default")]
     pub command: Option<String>,
     #[serde(deserialize_with = "short_or_long", skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<ShortOrLong<Check>>")]
     pub check: Option<Check>,
+    /// A majority of the hosts that run it must stay up.
+    #[serde(skip_serializing_if = "is_default")]
+    pub quorum: bool,
     /// For each unit, the files and folders whose change restarts it.
     #[serde(skip_serializing_if = "is_default")]
     pub restarts: BTreeMap<String, Vec<String>>,
@@ -76,7 +81,7 @@ impl Role {
 }
 
 /// It has one of `text`, `base64` and `link`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RoleFile {
     #[serde(skip_serializing_if = "is_default")]
@@ -90,7 +95,7 @@ pub struct RoleFile {
 }
 
 /// A shell command that succeeds while the role's service is well.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
     pub command: String,
@@ -114,7 +119,7 @@ impl std::str::FromStr for Check {
 }
 
 /// `common_name`, `organization` and `names` are templates.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RoleCertificate {
     pub ca: Name,

@@ -3,16 +3,18 @@
 use std::{fmt, net::IpAddr, str::FromStr};
 
 use ipnet::IpNet;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{Discovery, DiscoveryKey, is_default};
 use crate::{Domain, Invalid, serde_as_text, words};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Subnet {
     pub purpose: Purpose,
     #[serde(deserialize_with = "network")]
+    #[schemars(with = "String")]
     pub cidr: IpNet,
     #[serde(default, skip_serializing_if = "is_default")]
     pub gateway: Option<IpAddr>,
@@ -63,10 +65,11 @@ words! {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Route {
     #[serde(deserialize_with = "network")]
+    #[schemars(with = "String")]
     pub to: IpNet,
     pub via: IpAddr,
 }

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Params, is_default};
 use crate::{Invalid, words};
 
 /// What the agent does about a change that someone else made.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Drift {
     pub action: DriftAction,
@@ -38,7 +39,7 @@ impl FromStr for Drift {
 }
 
 /// What the node classifier tells Puppet.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Puppet {
     pub classes: Classes,
@@ -47,11 +48,11 @@ pub struct Puppet {
 }
 
 /// Each class with its parameters.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "ClassForms")]
 pub struct Classes(pub BTreeMap<String, Params>);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a list of classes, or a map from each to its parameters")]
 enum ClassForms {
     Names(Vec<String>),

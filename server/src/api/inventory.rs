@@ -4,15 +4,16 @@ use std::{fmt::Display, net::IpAddr, str::FromStr};
 
 use axum::{
     Json, Router,
-    extract::{Path, Request, State},
-    http::{HeaderMap, StatusCode, header},
+    extract::{Path, Query, Request, State},
+    http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Response},
     routing::{delete, get, post},
 };
 use lariat_model::{
     HostName, Invalid, Name,
     api::{self, Action, Applied, Page, View},
-    inventory::{Group, Host, Image, Inventory, Kind, Params, Role, RoleSecret, Subnet},
+    inventory::{Group, Host, Image, Inventory, Kind, Params, Role, RoleSecret, Subnet, schema},
+    plan::{Owned, Preview, Terms},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -42,6 +43,11 @@ pub(super) fn routes() -> Router<App> {
         .merge(collection::<Host>())
         .route("/params", get(params))
         .route("/apply", post(apply))
+        .route("/plan", post(plan))
+        .route("/export", get(export))
+        .route("/sources", get(sources))
+        // Editors fetch it, and have no token.
+        .route("/inventory.schema.json", get(async || Json(schema(false))))
         .route("/reserved-addresses/{address}", delete(release))
 }
 
@@ -175,17 +181,19 @@ async fn remove<R: Resource>(
 }
 
 fn precondition(kind: Kind, name: &impl Display, headers: &HeaderMap) -> Option<Precondition> {
+    Some(Precondition { kind, name: name.to_string(), expected: expected(headers)? })
+}
+
+pub(super) fn expected(headers: &HeaderMap) -> Option<Expected> {
     let value = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
-    let expected =
-        match (value(header::IF_MATCH).as_deref(), value(header::IF_NONE_MATCH).as_deref()) {
-            (Some("*"), _) => Expected::Present,
-            (Some(tags), _) => {
-                Expected::Unchanged(tags.split(',').map(|tag| tag.trim().into()).collect())
-            }
-            (None, Some("*")) => Expected::Absent,
-            (None, _) => return None,
-        };
-    Some(Precondition { kind, name: name.to_string(), expected })
+    match (value(header::IF_MATCH).as_deref(), value(header::IF_NONE_MATCH).as_deref()) {
+        (Some("*"), _) => Some(Expected::Present),
+        (Some(tags), _) => {
+            Some(Expected::Unchanged(tags.split(',').map(|tag| tag.trim().into()).collect()))
+        }
+        (None, Some("*")) => Some(Expected::Absent),
+        (None, _) => None,
+    }
 }
 
 async fn params(State(app): State<App>, operator: Operator) -> Result<Json<Params>> {
@@ -195,10 +203,42 @@ async fn params(State(app): State<App>, operator: Operator) -> Result<Json<Param
 async fn apply(
     State(app): State<App>,
     operator: Operator,
+    uri: Uri,
     Body(declare): Body<Inventory, LARGEST_INVENTORY>,
 ) -> Result<Json<Applied>> {
-    let edit = Edit { declare, renames: Renames::ByMacs, ..Edit::default() };
-    inventory::edit(&app, &operator, edit).await.map(Json)
+    inventory::edit(&app, &operator, Edit::applying(declare, terms(&uri)?)).await.map(Json)
+}
+
+async fn plan(
+    State(app): State<App>,
+    operator: Operator,
+    uri: Uri,
+    Body(declare): Body<Inventory, LARGEST_INVENTORY>,
+) -> Result<Json<Preview>> {
+    inventory::preview(&app, &operator, Edit::applying(declare, terms(&uri)?)).await.map(Json)
+}
+
+/// A plan may be made as Git, to see what a commit would do before it is pushed. An apply may not.
+fn terms(uri: &Uri) -> Result<Terms> {
+    let Query(terms) =
+        Query::<Terms>::try_from_uri(uri).map_err(|why| Error::Invalid(why.body_text()))?;
+    match &terms.source {
+        None if terms.prune => {
+            Err(Error::Invalid("`prune` needs the `source` that applied what is to go".into()))
+        }
+        Some(source) if source.is_git() && uri.path().ends_with("/apply") => {
+            Err(Error::Invalid("the source `git` is the server's own: choose another name".into()))
+        }
+        _ => Ok(terms),
+    }
+}
+
+async fn export(State(app): State<App>, operator: Operator) -> Result<Json<Inventory>> {
+    inventory::export(&app, &operator).await.map(Json)
+}
+
+async fn sources(State(app): State<App>, operator: Operator) -> Result<Json<Page<Owned>>> {
+    Ok(Json(Page { items: inventory::sources(&app, &operator).await?, next: None }))
 }
 
 async fn release(

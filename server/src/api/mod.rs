@@ -8,11 +8,15 @@ mod discovery;
 mod health;
 mod hosts;
 mod images;
+mod import;
 mod inventory;
 mod paging;
 mod power;
+mod rollouts;
 mod service;
+mod sync;
 mod upkeep;
+mod webhooks;
 
 use axum::{
     Json, Router,
@@ -37,10 +41,14 @@ pub(crate) fn routes() -> Router<App> {
         .merge(discovery::routes())
         .merge(health::routes())
         .merge(power::routes())
+        .merge(rollouts::routes())
         .merge(service::routes())
+        .merge(sync::routes())
         .merge(upkeep::routes())
         .merge(dhcp::routes())
         .merge(images::routes())
+        .merge(import::routes())
+        .merge(webhooks::routes())
         .route("/sign-in-links", post(sign_in_link))
         .fallback(async || Error::NotFound("there is no such route".into()))
         .method_not_allowed_fallback(async || {

@@ -56,7 +56,7 @@ async fn switch(
     Parsed(name): Parsed<HostName>,
     Body(request): Body<PowerRequest>,
 ) -> Result<Json<PowerReply>> {
-    Ok(Json(PowerReply { power: power::switch(&app, &operator, &name, request.action).await? }))
+    Ok(Json(PowerReply { power: power::switch_as(&app, &operator, &name, request).await? }))
 }
 
 async fn boot(

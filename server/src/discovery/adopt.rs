@@ -73,7 +73,7 @@ pub(super) async fn adopt_in(
     let (catalog, mut adopted, mut shown) = (tx.catalog().await?, Vec::new(), Vec::new());
     for (machine, name) in chosen {
         let status = inventory::view(&catalog, host_named(tx, &name).await?, app.now()).status;
-        let build = ProvisionRequest { erase: request.erase, target: None };
+        let build = ProvisionRequest { erase: request.erase, ..ProvisionRequest::default() };
         let provision = match request.install {
             true => Some(provision::install(app, tx, actor, &name, &build).await?),
             false => None,

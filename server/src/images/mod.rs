@@ -18,7 +18,7 @@ use lariat_model::{
     inventory::{Architecture, Image, Upstream},
 };
 pub(crate) use pull::{pending_pulls, run_pull};
-pub(crate) use upload::{has_file, upload};
+pub(crate) use upload::{copy_in, has_file, upload};
 pub(crate) use versions::{prune, versions};
 
 use crate::{

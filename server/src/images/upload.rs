@@ -1,5 +1,7 @@
 //! Takes in local files. An `apply` that names them follows.
 
+use std::{io, path::Path};
+
 use axum::body::Bytes;
 use futures_util::{Stream, StreamExt};
 use lariat_model::{Digest, Size};
@@ -27,8 +29,6 @@ pub(crate) async fn upload(
     digest: Digest,
     mut body: impl Stream<Item = Result<Bytes, axum::Error>> + Unpin,
 ) -> Result<()> {
-    let unwritable =
-        |error| Error::Unavailable(format!("cannot write to the data folder: {error}"));
     let temporary = app.blobs.upload_file().map_err(unwritable)?;
     let mut file = tokio::fs::File::from_std(temporary.reopen().map_err(unwritable)?);
     let mut size = 0;
@@ -52,4 +52,22 @@ pub(crate) async fn upload(
             Err(Error::Invalid(format!("what arrived is {actual}, not {digest}: send it again")))
         }
     }
+}
+
+/// As [`upload`], for a file on this machine.
+pub(crate) async fn copy_in(app: &App, digest: Digest, path: &Path) -> Result<()> {
+    await_blobs(app, &[digest]).await?;
+    let copy = async {
+        if app.blobs.verify(digest).await? != Health::Intact {
+            let temporary = app.blobs.upload_file()?;
+            tokio::fs::copy(path, temporary.path()).await?;
+            app.blobs.adopt(temporary.path(), digest).await?;
+        }
+        Ok(())
+    };
+    copy.await.map_err(unwritable)
+}
+
+fn unwritable(error: io::Error) -> Error {
+    Error::Unavailable(format!("cannot write to the data folder: {error}"))
 }

@@ -10,10 +10,7 @@ use lariat_model::{
     inventory::{BmcUrl, Kind, Purpose, Subnet},
 };
 
-use super::{
-    matching::Draft,
-    plan::{Problems, World},
-};
+use super::{matching::Draft, plan::World, problems::Problems};
 use crate::{
     ipam::{Allocator, Full},
     store::{Catalog, Declared, Former, HostRow},
@@ -34,7 +31,7 @@ pub(super) fn assign(
     world: &World,
     catalog: &Catalog,
     drafts: &mut [Draft<'_>],
-    deleted: Option<&HostRow>,
+    deleted: &[&HostRow],
     problems: &mut Problems,
 ) -> Moves {
     let subnets: Vec<Subnets<'_>> =
@@ -238,10 +235,10 @@ fn chosen(
 
 /// An installed system has its addresses set statically, and goes on using them whatever the
 /// inventory says. So they are reserved, and only those of a machine that never ran are freed.
-fn let_go(drafts: &[Draft<'_>], deleted: Option<&HostRow>) -> Moves {
+fn let_go(drafts: &[Draft<'_>], deleted: &[&HostRow]) -> Moves {
     let mut moves = Moves::default();
     let kept = drafts.iter().filter_map(|draft| Some((draft.old?, Some(&draft.new))));
-    for (old, new) in kept.chain(deleted.map(|old| (old, None))) {
+    for (old, new) in kept.chain(deleted.iter().map(|&old| (old, None))) {
         let has_booted = old.build.as_ref().is_some_and(|build| build.progress.attempts > 0);
         let may_be_running = old.ever_installed || has_booted || old.last_seen.is_some();
         for &address in old.declared.addresses.values() {

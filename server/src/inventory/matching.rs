@@ -7,23 +7,26 @@ use lariat_model::{
     inventory::{Host, Kind},
 };
 
-use super::{Renames, plan::Problems};
+use super::{Renames, problems::Problems};
 use crate::store::{Declared, HostId, HostRow};
 
 /// A host as it will be, beside what it was.
 pub(super) struct Draft<'a> {
     pub(super) old: Option<&'a HostRow>,
     pub(super) new: Declared,
+    /// The edit mentions it.
+    pub(super) is_declared: bool,
 }
 
-/// Every host that there will be, the known ones first, and the one that is deleted.
+/// Every host that there will be, the known ones first, and those that are deleted: of the
+/// hosts that are not declared, each that `goes`.
 pub(super) fn drafts<'a>(
     known: &'a [HostRow],
     declared: BTreeMap<HostName, Host>,
     renames: Renames,
-    deleted: Option<&str>,
+    goes: impl Fn(&HostRow) -> bool,
     problems: &mut Problems,
-) -> (Vec<Draft<'a>>, Option<&'a HostRow>) {
+) -> (Vec<Draft<'a>>, Vec<&'a HostRow>) {
     let macs = |host: &Host| host.macs.iter().copied().collect::<BTreeSet<Mac>>();
     let by_macs: HashMap<_, _> =
         known.iter().map(|host| (macs(&host.declared.spec), host.id)).collect();
@@ -56,21 +59,21 @@ pub(super) fn drafts<'a>(
         }
     }
     // node9 is given its address before node10.
-    added.sort_by_cached_key(|(name, _)| {
-        let stem = name.as_str().trim_end_matches(|c: char| c.is_ascii_digit());
-        (stem.to_owned(), name.as_str().len(), name.clone())
-    });
+    added.sort_by_cached_key(|(name, _)| name.natural_order());
 
-    let gone = known.iter().find(|host| Some(host.declared.name.as_str()) == deleted);
-    let kept = known.iter().filter(|host| Some(host.id) != gone.map(|gone| gone.id)).map(|old| {
+    let (gone, kept): (Vec<_>, Vec<_>) =
+        known.iter().partition(|host| !matched.contains_key(&host.id) && goes(host));
+    let kept = kept.into_iter().map(|old| {
+        let is_declared = matched.contains_key(&old.id);
         let new = match matched.remove(&old.id) {
             Some((name, spec)) => Declared { name, spec, ..old.declared.clone() },
             None => old.declared.clone(),
         };
-        Draft { old: Some(old), new }
+        Draft { old: Some(old), new, is_declared }
     });
     let added = added.into_iter().map(|(name, spec)| Draft {
         old: None,
+        is_declared: true,
         new: Declared { name, spec, bmc_url: None, bmc_password: None, addresses: BTreeMap::new() },
     });
     let drafts: Vec<Draft<'a>> = kept.chain(added).collect();

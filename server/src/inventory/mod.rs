@@ -5,22 +5,29 @@
 
 mod addresses;
 mod checks;
+mod export;
 mod matching;
 mod plan;
+mod preview;
+mod problems;
+mod sources;
 mod views;
 
 use std::net::IpAddr;
 
 use lariat_model::{
     HostName,
-    api::Applied,
+    api::{Action, Applied},
     discovery::DiscoveryEvent,
     event::Event,
     inventory::{Inventory, Kind},
+    plan::Terms,
 };
 use plan::{Plan, World};
+pub use sources::sources;
 pub use views::{etag, groups, host, hosts, images, subnets};
 pub(crate) use views::{host_as_foreman_knows_it, params, view};
+pub(crate) use {export::export, preview::preview};
 
 use crate::{
     App, Error, Result,
@@ -39,6 +46,17 @@ pub struct Edit {
     pub renames: Renames,
     /// Checked in the same transaction.
     pub only_if: Option<Precondition>,
+    /// Where `declare` came from, and whether to delete what that no longer declares.
+    pub terms: Terms,
+    /// It will not be committed, so its images' files need not have been uploaded.
+    pub is_trial: bool,
+}
+
+impl Edit {
+    /// As a file means it.
+    pub(crate) fn applying(declare: Inventory, terms: Terms) -> Self {
+        Self { declare, terms, renames: Renames::ByMacs, ..Self::default() }
+    }
 }
 
 /// When a declared host with a known host's MACs is that host under a new name, and not a clash.
@@ -72,10 +90,12 @@ pub enum Expected {
 
 pub async fn edit(app: &App, operator: &Operator, edit: Edit) -> Result<Applied> {
     let mut tx = app.store.write().await?;
+    // What it declares becomes its source's, even where nothing else changes.
+    let has_source = edit.terms.source.is_some();
     let applied = edit_in(app, &mut tx, Actor::Operator(operator), edit).await?;
-    if !applied.changes.is_empty() {
+    if !applied.changes.is_empty() || has_source {
         tx.commit().await?;
-        app.directory.doubt();
+        app.announce_work();
     }
     Ok(applied)
 }
@@ -88,12 +108,18 @@ pub(crate) async fn edit_in(
     edit: Edit,
 ) -> Result<Applied> {
     tx.lock_inventory().await?;
+    let world = read_world(app, tx).await?;
+    edit_world(app, tx, actor, &world, edit).await
+}
+
+async fn read_world(app: &App, tx: &mut Tx) -> Result<World> {
     let (hosts, discovered) =
         tx.machines().await?.into_iter().partition(|host| host.discovered.is_none());
-    let world = World {
+    Ok(World {
         catalog: tx.catalog().await?,
         book: tx.book().await?,
         built_in: roles::built_in(app)?,
+        sources: tx.sources().await?,
         now: app.now(),
         hosts,
         discovered,
@@ -101,11 +127,21 @@ pub(crate) async fn edit_in(
         freed: tx.freed_addresses().await?,
         leased: tx.standing_leases(app.now()).await?,
         own_addresses: app.site.own_addresses(),
-    };
-    let plan = plan::plan(&world, edit, &app.vault, |digest| app.blobs.has(digest))?;
-    let applied = write(app, tx, actor, &world, plan).await?;
+    })
+}
+
+async fn edit_world(
+    app: &App,
+    tx: &mut Tx,
+    actor: Actor<'_>,
+    world: &World,
+    edit: Edit,
+) -> Result<Applied> {
+    let is_trial = edit.is_trial;
+    let plan = plan::plan(world, edit, &app.vault, |digest| is_trial || app.blobs.has(digest))?;
+    let mut applied = write(app, tx, actor, world, plan).await?;
     if !applied.changes.is_empty() {
-        roles::retarget(app, tx).await?;
+        applied.rollouts = roles::retarget(app, tx, actor).await?;
         tx.mark_directory_changed().await?;
     }
     Ok(applied)
@@ -138,6 +174,10 @@ async fn write(
         tx.mark_freed(address, now).await?;
     }
     tx.remember_installed(&plan.installed_macs).await?;
+    if plan.sources != world.sources {
+        tx.set_sources(&plan.sources).await?;
+    }
+    let mut claimed = plan.claimed;
 
     let mut changes: Vec<_> =
         plan.catalog_changes.into_iter().map(|change| (None, change)).collect();
@@ -152,13 +192,20 @@ async fn write(
             let adopted = DiscoveryEvent::Adopted { was: found.declared.name.clone() };
             timeline::record(app, tx, actor, id, Event::Discovery(adopted)).await?;
         }
+        claimed.extend((write.change.action == Action::Added).then_some(id));
         changes.push((Some(id), write.change));
+    }
+    if let Some(source) = &plan.source {
+        for id in claimed {
+            tx.set_host_source(id, source).await?;
+        }
     }
     for (host, change) in &changes {
         timeline::record(app, tx, actor, *host, Event::InventoryChanged { change: change.clone() })
             .await?;
     }
-    Ok(Applied { changes: changes.into_iter().map(|(_, change)| change).collect() })
+    let changes = changes.into_iter().map(|(_, change)| change).collect();
+    Ok(Applied { changes, prunable: plan.prunable, rollouts: Vec::new() })
 }
 
 /// Frees an address that was reserved for a machine which the operator knows to be gone.

@@ -11,6 +11,7 @@ use lariat_model::{
     Digest, Mac, Name, Secret,
     api::{Action, Change},
     inventory::{Inventory, Kind, Params, Role},
+    plan::{Source, Terms},
     text,
 };
 use secrecy::ExposeSecret;
@@ -18,10 +19,12 @@ use secrecy::ExposeSecret;
 use super::{
     Edit, Expected, Precondition, addresses, checks, etag,
     matching::{self, Draft},
+    problems::Problems,
+    sources::{self, PARAM},
 };
 use crate::{
     Error, Result, roles,
-    store::{Book, Catalog, Declared, Former, HostId, HostRow, Lease},
+    store::{Book, Catalog, Declared, Former, HostId, HostRow, Lease, Sources},
     vault::{Purpose, Vault},
 };
 
@@ -30,6 +33,7 @@ pub(super) struct World {
     pub(super) catalog: Catalog,
     pub(super) book: Book,
     pub(super) built_in: BTreeMap<Name, Role>,
+    pub(super) sources: Sources,
     pub(super) now: Timestamp,
     pub(super) hosts: Vec<HostRow>,
     /// Not of the inventory, but they hold names and MACs.
@@ -49,6 +53,11 @@ pub(super) struct Plan {
     pub(super) hosts: Vec<HostWrite>,
     pub(super) addresses: addresses::Moves,
     pub(super) installed_macs: Vec<Mac>,
+    pub(super) sources: Sources,
+    /// It gets the hosts that are added, and the known ones in `claimed`.
+    pub(super) source: Option<Source>,
+    pub(super) claimed: Vec<HostId>,
+    pub(super) prunable: Vec<Change>,
 }
 
 pub(super) struct HostWrite {
@@ -59,46 +68,13 @@ pub(super) struct HostWrite {
     pub(super) change: Change,
 }
 
-/// All that is wrong, so that one round of corrections is enough.
-#[derive(Default)]
-pub(super) struct Problems {
-    lines: Vec<String>,
-    any_invalid: bool,
-}
-
-impl Problems {
-    /// It would be wrong in any inventory.
-    pub(super) fn invalid(&mut self, kind: impl Display, name: impl Display, what: impl Display) {
-        self.any_invalid = true;
-        self.clash(kind, name, what);
-    }
-
-    /// It cannot stand beside something else.
-    pub(super) fn clash(&mut self, kind: impl Display, name: impl Display, what: impl Display) {
-        self.lines.push(format!("{kind} {name}: {what}"));
-    }
-
-    fn stop_if_any(&mut self) -> Result<()> {
-        const MOST_SHOWN: usize = 50;
-        if self.lines.len() > MOST_SHOWN {
-            let more = self.lines.drain(MOST_SHOWN..).count();
-            self.lines.push(format!("and {more} more"));
-        }
-        match (self.lines.join("\n"), self.any_invalid) {
-            (lines, _) if lines.is_empty() => Ok(()),
-            (lines, true) => Err(Error::Invalid(lines)),
-            (lines, false) => Err(Error::Conflict(lines)),
-        }
-    }
-}
-
 pub(super) fn plan(
     world: &World,
     edit: Edit,
     vault: &Vault,
     has_blob: impl Fn(Digest) -> bool,
 ) -> Result<Plan> {
-    let Edit { mut declare, delete, renames, only_if } = edit;
+    let Edit { mut declare, delete, renames, only_if, terms: Terms { source, prune }, .. } = edit;
     // What GET gave for a discovered machine changes nothing when it is PUT.
     for HostRow { declared: found, .. } in &world.discovered {
         if declare.hosts.get(&found.name) == Some(&found.spec)
@@ -124,6 +100,15 @@ pub(super) fn plan(
     }
     let deleted =
         |kind: Kind| delete.as_ref().filter(|(of, _)| *of == kind).map(|(_, name)| name.as_str());
+    let (mut sources, dropped) = sources::claim(&world.sources, source.as_ref(), &declare);
+    let going = |kind: Kind| -> Vec<&str> {
+        let pruned = dropped.iter().filter(|it| prune && it.0 == kind.as_str());
+        pruned.map(|(_, name)| name.as_str()).chain(deleted(kind)).collect()
+    };
+    let mut prunable: Vec<_> =
+        dropped.iter().map(|(kind, name)| change(Action::Deleted, kind, name)).collect();
+    let pruned_params = dropped.iter().filter(|it| prune && it.0 == PARAM);
+    declare.params.extend(pruned_params.map(|(_, key)| (key.clone(), serde_json::Value::Null)));
 
     let mut problems = Problems::default();
     checks::each_alone(&declare, has_blob, &mut problems);
@@ -135,8 +120,8 @@ pub(super) fn plan(
         catalog.domain = Some(domain);
     }
     merge_params(&mut catalog.params, params, &mut changes);
-    merge(Kind::Subnet, &mut catalog.subnets, subnets, deleted(Kind::Subnet), &mut changes);
-    merge(Kind::Image, &mut catalog.images, images, deleted(Kind::Image), &mut changes);
+    merge(Kind::Subnet, &mut catalog.subnets, subnets, &going(Kind::Subnet), &mut changes);
+    merge(Kind::Image, &mut catalog.images, images, &going(Kind::Image), &mut changes);
     let (mut book, mut sealed) = (world.book.clone(), BTreeMap::new());
     for (name, declared) in secrets {
         match roles::seal_secret(vault, declared, book.secrets.get(&name), world.now) {
@@ -144,18 +129,44 @@ pub(super) fn plan(
             Err(why) => problems.invalid(Kind::Secret, name, why),
         }
     }
-    merge(Kind::Secret, &mut book.secrets, sealed, deleted(Kind::Secret), &mut changes);
-    merge(Kind::Role, &mut book.roles, roles, deleted(Kind::Role), &mut changes);
-    merge(Kind::Group, &mut catalog.groups, groups, deleted(Kind::Group), &mut changes);
+    merge(Kind::Secret, &mut book.secrets, sealed, &going(Kind::Secret), &mut changes);
+    merge(Kind::Role, &mut book.roles, roles, &going(Kind::Role), &mut changes);
+    merge(Kind::Group, &mut catalog.groups, groups, &going(Kind::Group), &mut changes);
 
-    let (mut drafts, gone) =
-        matching::drafts(&world.hosts, hosts, renames, deleted(Kind::Host), &mut problems);
+    sources::keep_existing(&mut sources, &catalog, &book);
+
+    let is_dropped = |host: &HostRow| source.is_some() && host.source == source;
+    let goes = |host: &HostRow| {
+        prune && is_dropped(host) || Some(host.declared.name.as_str()) == deleted(Kind::Host)
+    };
+    let (mut drafts, gone) = matching::drafts(&world.hosts, hosts, renames, goes, &mut problems);
+    let mut claimed = Vec::new();
+    for (old, is_declared) in
+        drafts.iter().filter_map(|draft| Some((draft.old?, draft.is_declared)))
+    {
+        match is_declared {
+            true => claimed.extend(
+                sources::changes_hands(old.source.as_ref(), source.as_ref()).then_some(old.id),
+            ),
+            false => prunable.extend(
+                is_dropped(old).then(|| change(Action::Deleted, Kind::Host, &old.declared.name)),
+            ),
+        }
+    }
+    prunable.retain(|_| !prune);
     checks::together(&world.catalog, &catalog, &drafts, &mut problems);
     checks::roles::together(world, &catalog, &book, &drafts, &mut problems);
-    problems.stop_if_any()?;
+    if problems.concern_any(Kind::Subnet) {
+        problems.stop_if_any()?;
+    }
+    for Declared { name, spec, .. } in drafts.iter().map(|draft| &draft.new) {
+        if problems.concern(Kind::Host, name) || problems.concern(Kind::Group, &spec.group) {
+            problems.spare(Kind::Host, name);
+        }
+    }
 
-    let addresses = addresses::assign(world, &catalog, &mut drafts, gone, &mut problems);
-    checks::machines(&world.catalog, &catalog, &drafts, gone, &mut problems);
+    let addresses = addresses::assign(world, &catalog, &mut drafts, &gone, &mut problems);
+    checks::machines(&world.catalog, &catalog, &drafts, &gone, &mut problems);
     problems.stop_if_any()?;
 
     let mut installed_macs = Vec::new();
@@ -181,7 +192,18 @@ pub(super) fn plan(
         declared: None,
         change: change(Action::Deleted, Kind::Host, &old.declared.name),
     }));
-    Ok(Plan { catalog, book, catalog_changes: changes, hosts, addresses, installed_macs })
+    Ok(Plan {
+        catalog,
+        book,
+        catalog_changes: changes,
+        hosts,
+        addresses,
+        installed_macs,
+        sources,
+        source,
+        claimed,
+        prunable,
+    })
 }
 
 /// A new host with the MAC that a discovered machine booted from is that machine; of its other MACs
@@ -253,7 +275,7 @@ fn merge<T: PartialEq>(
     kind: Kind,
     all: &mut BTreeMap<Name, T>,
     declared: BTreeMap<Name, T>,
-    deleted: Option<&str>,
+    deleted: &[&str],
     changes: &mut Vec<Change>,
 ) {
     for (name, spec) in declared {
@@ -264,7 +286,7 @@ fn merge<T: PartialEq>(
         }
         all.insert(name, spec);
     }
-    if let Some(deleted) = deleted {
+    for &deleted in deleted {
         all.retain(|name, _| name.as_str() != deleted);
         changes.push(change(Action::Deleted, kind, deleted));
     }
@@ -278,7 +300,7 @@ fn merge_params(all: &mut Params, declared: Params, changes: &mut Vec<Change>) {
             Some(_) if value.is_null() => Some(Action::Deleted),
             Some(old) => (old != value).then_some(Action::Changed),
         };
-        changes.extend(action.map(|action| change(action, "param", text::line(&key, 80))));
+        changes.extend(action.map(|action| change(action, PARAM, text::line(&key, 80))));
         all.extend((!value.is_null()).then_some((key, value)));
     }
 }
@@ -296,7 +318,7 @@ fn seal_password(draft: &mut Draft<'_>, vault: &Vault) {
     bmc.password = sealed.as_ref().map(|_| Secret::Masked);
 }
 
-fn describe(Draft { old, new }: &Draft<'_>) -> Change {
+fn describe(Draft { old, new, .. }: &Draft<'_>) -> Change {
     let old = old.map(|old| &old.declared);
     let was = old.filter(|old| old.name != new.name).map(|old| old.name.to_string());
     let action = match (old, &was) {

@@ -204,6 +204,7 @@ pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView
         seen_architecture: host.architecture,
         bmc_account,
         discovered: host.discovered,
+        source: host.source,
     };
     View { name: declared.name, declared: declared.spec, status }
 }

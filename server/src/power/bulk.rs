@@ -14,7 +14,7 @@ use lariat_model::{
 use tokio::task::JoinSet;
 
 use super::{Batch, reading};
-use crate::{App, Error, Result, access::Operator, store::HostRow, timeline::Actor};
+use crate::{App, Error, Result, access::Operator, quorum, store::HostRow, timeline::Actor};
 
 const MOST_HOSTS: usize = 1_000;
 
@@ -23,7 +23,7 @@ const MOST_HOSTS: usize = 1_000;
 pub(crate) async fn switch_many(
     app: &App,
     operator: &Operator,
-    BulkPowerRequest { hosts: mut names, action }: BulkPowerRequest,
+    BulkPowerRequest { hosts: mut names, action, override_quorum }: BulkPowerRequest,
 ) -> Result<Vec<PowerOutcome>> {
     // A host that is named twice must not be cycled twice.
     let mut seen = HashSet::new();
@@ -36,8 +36,12 @@ pub(crate) async fn switch_many(
     let (hosts, claimed) = (tx.hosts().await?, tx.claimed().await?);
     drop(tx);
 
-    let (batch, mut tasks) = (Arc::new(Batch::new(app, operator)), JoinSet::new());
+    let (batch, mut tasks) =
+        (Arc::new(Batch { override_quorum, ..Batch::new(app, operator) }), JoinSet::new());
     let mut picked = Vec::from_iter(pick(hosts, &names)?.into_iter().enumerate());
+    if action.takes_down() && !override_quorum {
+        quorum::check(app, operator, &names).await?;
+    }
     if action == PowerAction::Status {
         // The answer waits for the BMCs that are silent, so those that were last time go first.
         picked.sort_by_key(|(_, host)| host.power != Power::Unknown);

@@ -14,7 +14,7 @@ use std::{path::PathBuf, time::Duration};
 pub(crate) use bulk::switch_many;
 use lariat_model::{
     HostName,
-    api::{BootRequest, Power, PowerAction},
+    api::{BootRequest, Power, PowerAction, PowerRequest},
 };
 pub(crate) use line::Line;
 pub(crate) use login::{ipmi_session, login};
@@ -26,6 +26,7 @@ use crate::{
     access::Operator,
     app::host_named,
     bmc::{self, redfish::Authorities},
+    quorum,
     store::HostRow,
     timeline::Actor,
 };
@@ -73,8 +74,18 @@ pub async fn switch(
     name: &HostName,
     action: PowerAction,
 ) -> Result<Power> {
+    switch_as(app, operator, name, PowerRequest { action, override_quorum: false }).await
+}
+
+pub(crate) async fn switch_as(
+    app: &App,
+    operator: &Operator,
+    name: &HostName,
+    request: PowerRequest,
+) -> Result<Power> {
     let host = host_named(&mut app.store.read().await?, name).await?;
-    Batch::new(app, operator).switch(host, action).await
+    let batch = Batch { override_quorum: request.override_quorum, ..Batch::new(app, operator) };
+    batch.switch(host, request.action).await
 }
 
 pub(crate) async fn set_boot(
@@ -93,6 +104,7 @@ struct Batch {
     operator: Operator,
     lane: Lane,
     room: Semaphore,
+    override_quorum: bool,
 }
 
 enum Job {
@@ -103,7 +115,13 @@ enum Job {
 impl Batch {
     fn new(app: &App, operator: &Operator) -> Self {
         let (app, operator) = (app.clone(), operator.clone());
-        Self { app, operator, lane: Lane::default(), room: Semaphore::new(MOST_AT_ONCE) }
+        Self {
+            app,
+            operator,
+            lane: Lane::default(),
+            room: Semaphore::new(MOST_AT_ONCE),
+            override_quorum: false,
+        }
     }
 
     async fn switch(&self, mut host: HostRow, action: PowerAction) -> Result<Power> {
@@ -144,13 +162,23 @@ impl Batch {
     /// Gives the power after an action, or None, with nothing done, if it must wait for its turn.
     async fn run(&self, host: HostRow, job: Job) -> Result<Option<Power>> {
         let (app, operator) = (self.app.clone(), self.operator.clone());
+        let (takes_down, overridden) =
+            (matches!(job, Job::Power { action, .. } if action.takes_down()), self.override_quorum);
         bmc::to_the_end(async move {
+            let (actor, bmc) = (Actor::Operator(&operator), login(&app, &host)?.0);
+            let is_member =
+                takes_down && quorum::admit_alone(&app, actor, &host, overridden).await?;
             let work = async {
-                let mut line = Line::open(&app, Actor::Operator(&operator), &host).await?;
+                let mut line = Line::open(&app, actor, &host).await?;
                 let done = job.run(&mut line).await;
                 line.close(done).await
             };
-            app.bmcs.in_turn(&app.store, login(&app, &host)?.0, work).await
+            let done = app.bmcs.in_turn(&app.store, bmc, work).await;
+            if is_member {
+                // The database's trouble has been logged, and must not hide what the BMC did.
+                _ = quorum::note_taken_down(&app, host.id).await;
+            }
+            done
         })
         .await
     }

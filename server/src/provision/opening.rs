@@ -15,7 +15,7 @@ use crate::{
     access::Operator,
     app::lock_host_named,
     config::Renderer,
-    directory, images, inventory, roles,
+    directory, images, inventory, quorum, roles,
     store::{BuildRow, Catalog, HostRow, Terms, Tx},
     timeline::{self, Actor},
 };
@@ -60,6 +60,7 @@ pub(crate) async fn install(
     {
         return Err(Error::Conflict(format!("{name}: {error}")));
     }
+    quorum::admit(app, tx, actor, &host, request.override_quorum).await?;
     open(app, tx, actor, &host, Grant::Install, terms).await
 }
 

@@ -3,9 +3,11 @@
 //! [`lariat_render`] says what a role means. Here it is given its variables, and the result stored.
 
 mod built_in;
+mod changes;
 mod first_boot;
 mod secrets;
 mod show;
+mod staging;
 mod targets;
 mod variables;
 mod workshop;
@@ -13,6 +15,7 @@ mod workshop;
 use std::collections::BTreeMap;
 
 pub(crate) use built_in::all as built_in;
+pub(crate) use changes::{Revisions, diff};
 pub(crate) use first_boot::{FirstBoot, first_boot};
 use lariat_model::{
     Name,
@@ -20,6 +23,7 @@ use lariat_model::{
 };
 pub(crate) use secrets::{rotate_secret, seal_secret, secret_values, secrets};
 pub(crate) use show::show;
+pub(crate) use staging::open_rollout;
 pub(crate) use targets::{Upkeep, keep_up, retarget, target};
 
 use crate::{App, Result, access::Operator};

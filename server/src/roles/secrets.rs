@@ -99,7 +99,7 @@ pub(crate) async fn rotate_secret(app: &App, operator: &Operator, name: &Name) -
     let fresh = seal_secret(&app.vault, declared, None, app.now());
     new.secrets.insert(name.clone(), fresh.map_err(|why| Error::Invalid(why.into()))?);
     tx.replace_book(&old, &new).await?;
-    retarget(app, &mut tx).await?;
+    retarget(app, &mut tx, Actor::Operator(operator)).await?;
     let event = Event::Config(ConfigEvent::SecretRotated { secret: name.clone() });
     timeline::record(app, &mut tx, Actor::Operator(operator), None, event).await?;
     Ok(tx.commit().await?)

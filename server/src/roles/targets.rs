@@ -1,4 +1,4 @@
-//! Keeps each host's target at what its roles come to.
+//! Keeps what each host's roles come to up to date. That is its target, at once or by a rollout.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -19,7 +19,12 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{built_in, variables, workshop::Workshop};
+use super::{
+    built_in,
+    staging::{Cause, Staging},
+    variables,
+    workshop::Workshop,
+};
 use crate::{
     App, Error, Result,
     store::{HostConfig, HostId, HostRow, LastRendering, StoredRevision, Tx},
@@ -27,10 +32,12 @@ use crate::{
     vault::{Purpose, sha256},
 };
 
-/// After an edit, in its transaction. It is refused if it breaks a host's roles.
-pub(crate) async fn retarget(app: &App, tx: &mut Tx) -> Result<()> {
+/// After an edit, in its transaction. It is refused if it breaks a host's roles. Gives the
+/// rollouts that it began.
+pub(crate) async fn retarget(app: &App, tx: &mut Tx, actor: Actor<'_>) -> Result<Vec<i64>> {
     let (hosts, mut by_error) = (tx.hosts().await?, BTreeMap::<String, Vec<HostName>>::new());
-    for (host, error) in Pass::open(app, tx).await?.run(tx, &hosts).await? {
+    let mut pass = Pass::open(app, tx, Cause::Edit).await?;
+    for (host, error) in pass.run(tx, &hosts).await? {
         for line in error.lines() {
             by_error.entry(line.into()).or_default().push(host.declared.name.clone());
         }
@@ -43,7 +50,7 @@ pub(crate) async fn retarget(app: &App, tx: &mut Tx) -> Result<()> {
         few => format!("hosts {}: {error}", text::list(few)),
     });
     match told.collect::<Vec<_>>().join("\n") {
-        lines if lines.is_empty() => Ok(()),
+        lines if lines.is_empty() => pass.staging.begin(app, tx, actor).await,
         lines => Err(Error::Invalid(lines)),
     }
 }
@@ -95,10 +102,13 @@ pub(crate) async fn keep_up(app: App) -> Result<()> {
     for id in if is_for_all { Vec::new() } else { stale } {
         hosts.extend(tx.host(id).await?);
     }
-    for (host, error) in Pass::open(&app, &mut tx).await?.run(&mut tx, &hosts).await? {
+    let mut pass =
+        Pass::open(&app, &mut tx, if is_for_all { Cause::Upgrade } else { Cause::Facts }).await?;
+    for (host, error) in pass.run(&mut tx, &hosts).await? {
         let event = Event::Config(ConfigEvent::ConfigUnrendered { error: text::line(&error, 600) });
         timeline::record(&app, &mut tx, Actor::Server, host.id, event).await?;
     }
+    pass.staging.begin(&app, &mut tx, Actor::Server).await?;
     tx.commit().await?;
     *known() = built_in;
     Ok(())
@@ -111,16 +121,21 @@ pub(crate) async fn target(app: &App, tx: &mut Tx, host: &HostRow) -> Result<Rev
     let StoredRevision { drift, parts: ids } = tx.revision(id).await?.ok_or_else(none)?;
     let mut parts = Vec::new();
     for id in ids {
-        let text = tx.sealed_part(id).await?.and_then(|it| app.vault.open(Purpose::RolePart, &it));
-        let part = text.and_then(|text| serde_json::from_str::<Part>(text.expose_secret()).ok());
-        parts.push(part.ok_or_else(|| Error::Unavailable("a stored role cannot be read".into()))?);
+        parts.push(open_part(app, tx.sealed_part(id).await?.as_deref())?);
     }
     Ok(Revision { id: Some(id), drift, parts })
+}
+
+pub(super) fn open_part(app: &App, sealed: Option<&str>) -> Result<Part> {
+    let text = sealed.and_then(|sealed| app.vault.open(Purpose::RolePart, sealed));
+    let part = text.and_then(|text| serde_json::from_str(text.expose_secret()).ok());
+    part.ok_or_else(|| Error::Unavailable("a stored role cannot be read".into()))
 }
 
 struct Pass<'a> {
     app: &'a App,
     workshop: Workshop<'a>,
+    staging: Staging,
     /// By the digest of the inputs, which hosts with no templates share.
     results: HashMap<Digest, (Option<Digest>, LastRendering)>,
     /// The id of each role's part as it was last stored. Most are the same for the next host.
@@ -128,15 +143,16 @@ struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    async fn open(app: &'a App, tx: &mut Tx) -> Result<Self> {
+    async fn open(app: &'a App, tx: &mut Tx, cause: Cause) -> Result<Self> {
         let workshop = Workshop::open(app, tx).await?;
         workshop.make_authorities(tx).await?;
-        Ok(Self { app, workshop, results: HashMap::new(), parts: HashMap::new() })
+        let staging = Staging::open(tx, cause, workshop.quorum_roles()).await?;
+        Ok(Self { app, workshop, staging, results: HashMap::new(), parts: HashMap::new() })
     }
 
     /// Renders the hosts whose inputs have changed, and gives the errors that are new.
     async fn run<'h>(
-        mut self,
+        &mut self,
         tx: &mut Tx,
         hosts: &'h [HostRow],
     ) -> Result<Vec<(&'h HostRow, String)>> {
@@ -153,25 +169,28 @@ impl<'a> Pass<'a> {
             if old.rendering.inputs == Some(inputs) {
                 continue;
             }
-            let (target, mut rendering) = match self.results.get(&inputs) {
+            let (wanted, mut rendering) = match self.results.get(&inputs) {
                 Some(known) => known.clone(),
                 None => self.render(tx, host, &keys).await?,
             };
             rendering.inputs = Some(inputs);
             if !needs.host {
-                self.results.insert(inputs, (target, rendering.clone()));
+                self.results.insert(inputs, (wanted, rendering.clone()));
             }
             let is_new = !rendering.waiting && rendering.error != old.rendering.error;
             broken.extend(rendering.error.clone().filter(|_| is_new).map(|error| (host, error)));
             // A host keeps its last target, but not one with the secrets of a role that it has lost.
             let is_still_its = old.rendering.roles.iter().all(|role| keys.roles.contains(role));
-            rendering.roles.clone_from(if target.is_some() {
+            rendering.roles.clone_from(if wanted.is_some() {
                 &keys.roles
             } else {
                 &old.rendering.roles
             });
-            let target = target.or(old.target.filter(|_| is_still_its));
-            let config = HostConfig { target, rendering, ..old.clone() };
+            let wanted = wanted.or(old.wanted.filter(|_| is_still_its));
+            let mut config = HostConfig { wanted, rendering, ..old.clone() };
+            if self.staging.is_at_once(tx, host, &keys, wanted, self.app.now()).await? {
+                (config.target, config.target_roles) = (wanted, config.rendering.roles.clone());
+            }
             tx.save_rendering(host.id, &config, needs.facts).await?;
         }
         Ok(broken)

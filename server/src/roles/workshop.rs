@@ -61,6 +61,10 @@ impl<'a> Workshop<'a> {
         })
     }
 
+    pub(super) fn quorum_roles(&self) -> Vec<Name> {
+        self.roles.iter().filter(|(_, role)| role.quorum).map(|(name, _)| name.clone()).collect()
+    }
+
     /// Makes each CA that a role names, if there is none yet. The inventory must be locked.
     pub(super) async fn make_authorities(&self, tx: &mut Tx) -> Result<()> {
         let wanted = self.roles.values().flat_map(|role| role.certificates.values());

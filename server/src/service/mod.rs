@@ -20,7 +20,7 @@ use crate::{
     App, Error, Result,
     access::Operator,
     app::lock_host_named,
-    inventory, provision,
+    inventory, provision, quorum,
     store::{Catalog, HostRow, Terms, Tx},
     timeline::{self, Actor},
 };
@@ -37,6 +37,7 @@ pub async fn rescue(
     admit(&view, request.target.as_deref(), view.rescue_obstacle())?;
     let terms = provision::live_terms(&catalog, &view, request.image.as_ref())?;
     let actor = Actor::Operator(operator);
+    quorum::admit(app, &mut tx, actor, &host, false).await?;
     let mut reply = provision::open(app, &mut tx, actor, &host, Grant::Rescue, terms).await?;
     tx.commit().await?;
     app.announce_work();
@@ -66,6 +67,7 @@ pub async fn wipe(
     let wipe = Some(WipeTerms { disks: disks.clone(), method, ..WipeTerms::default() });
     let terms = Terms { wipe, ..provision::live_terms(&catalog, &view, image.as_ref())? };
     let actor = Actor::Operator(operator);
+    quorum::admit(app, &mut tx, actor, &host, false).await?;
     let mut reply = provision::open(app, &mut tx, actor, &host, Grant::Wipe, terms).await?;
     let event = Event::Service(ServiceEvent::WipeConfirmed { disks, method });
     timeline::record(app, &mut tx, actor, host.id, event).await?;

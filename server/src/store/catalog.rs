@@ -66,9 +66,8 @@ impl Tx {
 
     pub(crate) async fn catalog(&mut self) -> Result<Catalog> {
         let domain = "SELECT value FROM settings WHERE name = 'domain'";
-        let params = "SELECT value FROM settings WHERE name = 'params'";
         Ok(Catalog {
-            params: self.first(params, args![], |row| row.json("value")).await?.unwrap_or_default(),
+            params: self.json_setting("params").await?.unwrap_or_default(),
             domain: self.first(domain, args![], |row| row.text("value")).await?,
             subnets: self.declarations(Kind::Subnet).await?,
             images: self.declarations(Kind::Image).await?,
@@ -130,6 +129,14 @@ impl Tx {
     pub(crate) async fn setting(&mut self, name: &str) -> Result<Option<String>> {
         let sql = "SELECT value FROM settings WHERE name = $1";
         self.first(sql, args![name], |row| row.text("value")).await
+    }
+
+    pub(super) async fn json_setting<T: DeserializeOwned>(
+        &mut self,
+        name: &str,
+    ) -> Result<Option<T>> {
+        let sql = "SELECT value FROM settings WHERE name = $1";
+        self.first(sql, args![name], |row| row.json("value")).await
     }
 
     pub(crate) async fn set_setting(&mut self, name: &str, value: &str) -> Result<()> {

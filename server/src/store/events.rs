@@ -1,4 +1,4 @@
-//! Events, which timelines read.
+//! Events, which timelines read and webhooks are sent.
 
 use jiff::{SignedDuration, Timestamp};
 use lariat_model::{api::Entry, event::Event};
@@ -35,9 +35,8 @@ impl Tx {
         let sql =
             "INSERT INTO events (host_id, at, actor, exchange, body) VALUES ($1, $2, $3, $4, $5)";
         let NewEvent { host, at, actor, event } = new;
-        self.run(sql, args![*host, *at, actor.as_str(), event.is_exchange(), json(event)])
-            .await
-            .map(drop)
+        self.run(sql, args![*host, *at, actor.as_str(), event.is_exchange(), json(event)]).await?;
+        self.queue_deliveries(new).await
     }
 
     /// Oldest first.
@@ -65,6 +64,7 @@ impl Tx {
                                                          ORDER BY id DESC) AS age
                            FROM events
                        ) AS numbered WHERE age > $1)";
-        self.run(sql, args![KEPT_PER_HOST]).await.map(drop)
+        self.run(sql, args![KEPT_PER_HOST]).await?;
+        self.trim_deliveries(now).await
     }
 }

@@ -10,6 +10,7 @@ use lariat_model::{
     discovery::Sighting,
     inventory::{Architecture, BmcUrl, Disk, Firmware, Host},
     lifecycle::{Grant, HostState},
+    plan::Source,
 };
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +70,7 @@ pub(crate) struct HostRow {
     /// Only until it is adopted.
     pub(crate) discovered: Option<Sighting>,
     pub(crate) config: HostConfig,
+    pub(crate) source: Option<Source>,
 }
 
 impl HostRow {
@@ -126,6 +128,7 @@ impl HostRow {
             last_seen_from: row.text_or_null("last_seen_from")?,
             discovered: row.json_or_null("discovered")?,
             config: HostConfig::read(row)?,
+            source: row.text_or_null("source")?,
             build: row.int_or_null("build_id")?.map(|_| BuildRow::read(row)).transpose()?,
         })
     }
@@ -160,6 +163,7 @@ impl Tx {
                           last_seen_from, architecture, built_from, bmc_account, discovered,
                           builds.id AS build_id, builds.host_id, progress, terms,
                           target, rendering, facts_changes, asked, last_run, last_report,
+                          wanted, target_roles, taken_down_at, source,
                           (SELECT count(*) FROM macs JOIN installed_macs USING (mac)
                            WHERE macs.host_id = hosts.id) AS installed_macs
                    FROM hosts LEFT JOIN builds ON builds.host_id = hosts.id

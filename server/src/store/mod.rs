@@ -22,8 +22,12 @@ pub(crate) mod power;
 mod reports;
 mod revisions;
 mod roles;
+mod rollouts;
 pub(crate) mod service;
+mod sources;
 mod sql;
+mod sync;
+pub(crate) mod webhooks;
 
 use std::{path::Path, time::Duration};
 
@@ -41,13 +45,16 @@ pub(crate) use leases::Lease;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 pub(crate) use revisions::{HostConfig, LastRendering, LastRun, StoredRevision};
 pub(crate) use roles::{Book, StoredSecret};
+pub(crate) use rollouts::{Seat, SeatTerms};
 use rust_embed::Embed;
+pub(crate) use sources::Sources;
 pub(crate) use sql::Tx;
 use sqlx::{
     AnyPool, AssertSqlSafe, SqlSafeStr,
     any::AnyPoolOptions,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
 };
+pub(crate) use sync::StoredSync;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use lariat_model::{
-    Digest,
+    Digest, Name,
     inventory::Drift,
     report::{ConfigState, ConfigStatus, Outcome},
 };
@@ -18,7 +18,12 @@ use super::{
 /// How a host stands with its roles.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct HostConfig {
+    /// What its agent is given.
     pub(crate) target: Option<Digest>,
+    pub(crate) target_roles: Vec<Name>,
+    /// As last rendered. It is ahead of the target until a rollout has come.
+    pub(crate) wanted: Option<Digest>,
+    pub(crate) taken_down_at: Option<Timestamp>,
     pub(crate) rendering: LastRendering,
     pub(crate) facts_changes: i64,
     pub(crate) asked: i64,
@@ -35,8 +40,8 @@ pub(crate) struct LastRendering {
     /// The error is for want of facts.
     pub(crate) waiting: bool,
     pub(crate) other_disks: Vec<String>,
-    /// Those of its last target.
-    pub(crate) roles: Vec<lariat_model::Name>,
+    /// Those of the last that succeeded.
+    pub(crate) roles: Vec<Name>,
 }
 
 /// As the agent tells it, so nothing is granted by it.
@@ -55,9 +60,15 @@ pub(crate) struct StoredRevision {
 
 impl HostConfig {
     pub(super) fn read(row: &Row) -> Result<Self> {
+        let rendering: LastRendering = row.json_or_null("rendering")?.unwrap_or_default();
         Ok(Self {
             target: row.text_or_null("target")?,
-            rendering: row.json_or_null("rendering")?.unwrap_or_default(),
+            target_roles: row
+                .json_or_null("target_roles")?
+                .unwrap_or_else(|| rendering.roles.clone()),
+            wanted: row.text_or_null("wanted")?,
+            taken_down_at: row.time_or_null("taken_down_at")?,
+            rendering,
             facts_changes: row.int_or_null("facts_changes")?.unwrap_or_default(),
             asked: row.int_or_null("asked")?.unwrap_or_default(),
             last_run: row.json_or_null("last_run")?,
@@ -76,11 +87,13 @@ impl HostConfig {
                 Outcome::RolledBack => ConfigState::RolledBack,
                 Outcome::Failed => ConfigState::Failed,
                 Outcome::Drifted => ConfigState::Drifted,
+                _ if self.wanted != self.target => ConfigState::Held,
                 Outcome::Changed | Outcome::Ok => ConfigState::Current,
             },
         };
         let (target, applied) = (self.target, self.last_run.and_then(|run| run.applied));
-        ConfigStatus { state, target, applied, error, other_disks, last_report: self.last_report }
+        let (wanted, last_report) = (self.wanted, self.last_report);
+        ConfigStatus { state, target, applied, wanted, error, other_disks, last_report }
     }
 }
 
@@ -112,16 +125,39 @@ impl Tx {
         config: &HostConfig,
         uses_facts: bool,
     ) -> Result<()> {
-        let sql = "INSERT INTO host_configs (host_id, target, rendering, uses_facts, facts_rendered, changed)
-                   VALUES ($1, $2, $3, $4, $5, (SELECT value FROM counters WHERE name = 'inventory'))
+        let sql =
+            "INSERT INTO host_configs (host_id, target, rendering, uses_facts, facts_rendered,
+                                             wanted, target_roles, changed)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7,
+                           (SELECT value FROM counters WHERE name = 'inventory'))
                    ON CONFLICT (host_id) DO UPDATE SET
                        changed = CASE WHEN host_configs.target = excluded.target
                                       THEN host_configs.changed ELSE excluded.changed END,
                        target = excluded.target, rendering = excluded.rendering,
+                       wanted = excluded.wanted, target_roles = excluded.target_roles,
                        uses_facts = excluded.uses_facts, facts_rendered = excluded.facts_rendered";
-        let HostConfig { target, rendering, facts_changes, .. } = config;
-        let args = args![host, target.map(text), json(rendering), uses_facts, *facts_changes];
+        let HostConfig { target, target_roles, wanted, rendering, facts_changes, .. } = config;
+        let (target, wanted, roles) = (target.map(text), wanted.map(text), json(target_roles));
+        let args = args![host, target, json(rendering), uses_facts, *facts_changes, wanted, roles];
         self.run(sql, args).await.map(drop)
+    }
+
+    /// As for [`Self::save_rendering`].
+    pub(crate) async fn move_target(
+        &mut self,
+        host: HostId,
+        to: Option<Digest>,
+        roles: &[Name],
+    ) -> Result<()> {
+        let sql = "UPDATE host_configs SET target = $2, target_roles = $3,
+                          changed = (SELECT value FROM counters WHERE name = 'inventory')
+                   WHERE host_id = $1";
+        self.run(sql, args![host, to.map(text), json(&roles)]).await.map(drop)
+    }
+
+    pub(crate) async fn set_taken_down(&mut self, host: HostId, at: Timestamp) -> Result<()> {
+        let sql = "UPDATE host_configs SET taken_down_at = $2 WHERE host_id = $1";
+        self.run(sql, args![host, at]).await.map(drop)
     }
 
     /// As for [`Self::save_rendering`].
@@ -155,10 +191,14 @@ impl Tx {
         self.run(sql, args![host, run.as_ref().map(json)]).await.map(drop)
     }
 
-    /// Deletes the revisions that are no host's target, and their parts. The inventory must be locked.
+    /// Deletes the revisions that no host has, awaits or may go back to, and their parts. The
+    /// inventory must be locked.
     pub(crate) async fn trim_revisions(&mut self) -> Result<()> {
         let sql = "DELETE FROM revisions
-                   WHERE NOT EXISTS (SELECT 1 FROM host_configs WHERE target = revisions.id)";
+                   WHERE NOT EXISTS (SELECT 1 FROM host_configs WHERE target = revisions.id)
+                     AND NOT EXISTS (SELECT 1 FROM host_configs WHERE wanted = revisions.id)
+                     AND id NOT IN (SELECT previous FROM rollout_hosts JOIN rollouts ON rollouts.id = rollout_id
+                                    WHERE is_open = 1 AND previous IS NOT NULL)";
         if self.run(sql, args![]).await? == 0 {
             return Ok(());
         }

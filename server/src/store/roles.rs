@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Result, Tx,
-    sql::{Row, args},
+    sql::{Row, args, json},
 };
 
 #[derive(Debug, Clone, Default)]
@@ -42,6 +42,15 @@ impl Tx {
     pub(crate) async fn replace_book(&mut self, old: &Book, new: &Book) -> Result<()> {
         self.replace_declarations(Kind::Role, &old.roles, &new.roles).await?;
         self.replace_declarations(Kind::Secret, &old.secrets, &new.secrets).await
+    }
+
+    /// The roles with `quorum: true`, built-in ones too, as of the last rendering.
+    pub(crate) async fn quorum_roles(&mut self) -> Result<Vec<Name>> {
+        Ok(self.json_setting("quorum_roles").await?.unwrap_or_default())
+    }
+
+    pub(crate) async fn set_quorum_roles(&mut self, roles: &[Name]) -> Result<()> {
+        self.set_setting("quorum_roles", &json(&roles)).await
     }
 
     pub(crate) async fn authorities(&mut self) -> Result<Vec<Authority>> {

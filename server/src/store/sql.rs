@@ -11,11 +11,13 @@ use super::{Dialect, Error, Result};
 pub(crate) struct Tx {
     inner: Transaction<'static, Any>,
     pub(super) dialect: Dialect,
+    /// The webhooks, read at the transaction's first event.
+    pub(super) subscribers: Option<Vec<super::webhooks::Subscriber>>,
 }
 
 impl Tx {
     pub(super) fn new(inner: Transaction<'static, Any>, dialect: Dialect) -> Self {
-        Self { inner, dialect }
+        Self { inner, dialect, subscribers: None }
     }
 
     pub(crate) async fn commit(self) -> Result<()> {

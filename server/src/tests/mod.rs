@@ -19,18 +19,23 @@ mod flatcar;
 mod foreman;
 mod health;
 mod images;
+mod import;
 mod inventory;
 mod leases;
 mod networks;
+mod plan;
 mod power;
 mod roles;
+mod rollouts;
 mod service;
 mod start;
 mod store;
+mod sync;
 mod templates;
 mod tftp;
 mod upgrade;
 mod versions;
+mod webhooks;
 
 /// Makes two tests of each function, which is given a running server. One that is not listed is
 /// dead code, which the lints refuse.

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::support::{Node, Reply, TestServer};
 
 /// A role with these files, which is a template.
-fn files(files: &[(&str, &str)]) -> Value {
+pub(super) fn files(files: &[(&str, &str)]) -> Value {
     let lines = files.iter().map(|(path, text)| {
         format!("    - path: {path}\n      contents:\n        inline: \"{text}\"\n")
     });
@@ -21,7 +21,7 @@ fn files(files: &[(&str, &str)]) -> Value {
     json!({"butane": butane, "template": true})
 }
 
-fn with(mut role: Value, keys: Value) -> Value {
+pub(super) fn with(mut role: Value, keys: Value) -> Value {
     role.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
     role
 }

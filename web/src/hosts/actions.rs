@@ -36,7 +36,7 @@ pub(crate) async fn provision(
         &visitor.app,
         visitor.operator(),
         &name,
-        ProvisionRequest { erase, target },
+        ProvisionRequest { erase, target, override_quorum: false },
     )
     .await;
     visitor.report(&path(&name), reply.map(|reply| reply.message))

@@ -109,6 +109,10 @@ impl List {
         })
     }
 
+    fn export_link(&self) -> String {
+        page::link("/hosts.csv", &[("q", &self.pager.search)])
+    }
+
     fn is_busy(&self) -> bool {
         self.rows
             .iter()

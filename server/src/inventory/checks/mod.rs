@@ -17,7 +17,7 @@ use lariat_model::{
     },
 };
 
-use super::{matching::Draft, plan::Problems};
+use super::{matching::Draft, problems::Problems};
 use crate::store::{Catalog, HostRow};
 
 const MOST_MACS: usize = 32;
@@ -88,6 +88,7 @@ fn group_keys(keys: &Effective) -> Faults {
     faults.at_most("ssh_keys", keys.ssh_keys.len(), MOST_SSH_KEYS, "keys");
     params("params", &keys.params, &mut faults);
     roles::group_keys(keys, &mut faults);
+    faults.0.extend(keys.rollout.as_ref().and_then(|it| it.check().err()).map(String::from));
     kernel_args(&keys.kernel_args, &mut faults);
     keys.bmc_setup.iter().for_each(|setup| bmc_setup::alone(setup, &mut faults));
     faults.0.extend(keys.network.iter().flat_map(|wiring| network::alone(wiring).0));
@@ -223,6 +224,11 @@ impl References<'_> {
     }
 
     fn one(&mut self, kind: Kind, name: &str, wanted_kind: Kind, wanted: &Name) {
+        let known: Box<dyn Iterator<Item = &Name>> = match wanted_kind {
+            Kind::Subnet => Box::new(self.after.subnets.keys()),
+            Kind::Image => Box::new(self.after.images.keys()),
+            _ => Box::new(self.after.groups.keys()),
+        };
         let has = |catalog: &Catalog| match wanted_kind {
             Kind::Subnet => catalog.subnets.contains_key(wanted),
             Kind::Image => catalog.images.contains_key(wanted),
@@ -233,11 +239,14 @@ impl References<'_> {
             (true, false) => {
                 self.problems.clash(wanted_kind, wanted, format!("{kind} {name} still uses it"))
             }
-            (false, false) => self.problems.invalid(
-                kind,
-                name,
-                format!("there is no {wanted_kind} named {wanted}"),
-            ),
+            (false, false) => {
+                let meant = self.problems.suggestion(wanted.as_str(), known.map(Name::as_str));
+                self.problems.invalid(
+                    kind,
+                    name,
+                    format!("there is no {wanted_kind} named {wanted}{meant}"),
+                );
+            }
         }
     }
 }
@@ -247,12 +256,12 @@ pub(super) fn machines(
     before: &Catalog,
     after: &Catalog,
     hosts: &[Draft<'_>],
-    deleted: Option<&HostRow>,
+    deleted: &[&HostRow],
     problems: &mut Problems,
 ) {
     bmc::one_host_each(hosts, problems);
     bmc_setup::addresses(after, hosts, problems);
-    for Draft { old, new } in hosts {
+    for Draft { old, new, .. } in hosts {
         // A grant is for the machine and the disk that the operator confirmed, and no other.
         if let Some((row, build)) = old.and_then(|old| Some((old, old.busy_with()?))) {
             let (old, state, noun) = (&row.declared, row.state(), build.progress.grant.noun());
@@ -271,7 +280,7 @@ pub(super) fn machines(
             }
         }
     }
-    if let Some(host) = deleted {
+    for host in deleted {
         let name = &host.declared.name;
         if host.declared.spec.protected {
             problems.clash(

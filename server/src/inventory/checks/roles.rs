@@ -9,10 +9,7 @@ use lariat_render::Compiled;
 
 use super::{Faults, all_differ};
 use crate::{
-    inventory::{
-        matching::Draft,
-        plan::{Problems, World},
-    },
+    inventory::{matching::Draft, plan::World, problems::Problems},
     store::{Book, Catalog},
 };
 
@@ -70,7 +67,13 @@ pub(in crate::inventory) fn together(
             match world.book.roles.contains_key(role) {
                 true => problems.clash(Kind::Role, role, format!("{kind} {name} still uses it")),
                 false => {
-                    problems.invalid(kind, name, format!("`roles`: there is no role named {role}"))
+                    let known = book.roles.keys().chain(world.built_in.keys());
+                    let meant = problems.suggestion(role.as_str(), known.map(Name::as_str));
+                    problems.invalid(
+                        kind,
+                        name,
+                        format!("`roles`: there is no role named {role}{meant}"),
+                    );
                 }
             }
         }

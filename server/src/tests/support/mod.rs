@@ -146,6 +146,7 @@ impl TestServer {
             no_dns: false,
             dns_forward: vec![],
             power: Default::default(),
+            sync_env: vec![],
         };
         let http =
             reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);

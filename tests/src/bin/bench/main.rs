@@ -2,6 +2,7 @@
 
 mod downloads;
 mod idle_run;
+mod inventory;
 mod latency;
 mod leases;
 mod link;
@@ -25,13 +26,14 @@ use crate::rounds::Rounds;
 
 type Job = fn(Rounds, &mut Report) -> Result<()>;
 
-const JOBS: [(&str, Job); 6] = [
+const JOBS: [(&str, Job); 7] = [
     ("leases", leases::run),
     ("tftp", tftp::run),
     ("downloads", downloads::run),
     ("latency", latency::run),
     ("power", power::run),
     ("idle-run", idle_run::run),
+    ("inventory", inventory::run),
 ];
 
 fn main() -> Result<()> {

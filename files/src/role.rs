@@ -4,13 +4,12 @@
 //! what is named is sent: the folder may hold secrets and images too.
 
 use std::{
-    fs::{self, File},
-    io::Read,
+    fs,
     os::unix::fs::PermissionsExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use lariat_model::{
     Size,
@@ -18,32 +17,46 @@ use lariat_model::{
 };
 use wildmatch::WildMatch;
 
-use crate::inventory_file;
+use crate::{Reach, text};
+
+/// Patterns and links between folders could otherwise multiply without end.
+const MOST_VISITS: usize = 100_000;
 
 /// What is missing is left for the server to tell, which knows the line that names it.
-pub(crate) fn read(role: &mut Role, base: &Path) -> Result<()> {
+pub(crate) fn read(
+    role: &mut Role,
+    reach: &Reach,
+    base: &Path,
+    folder: Option<PathBuf>,
+) -> Result<()> {
     let document = role.file_name().map(|name| base.join(name));
     match &document {
         Some(path) if role.text.is_none() => {
-            let text = bytes_of(path)
-                .and_then(|bytes| Ok(inventory_file::decode(&bytes)?.replace("\r\n", "\n")));
-            role.text = Some(text.with_context(|| format!("cannot read {}", path.display()))?);
+            role.text = Some(bytes_of(reach, path, |bytes| {
+                Ok(text::decode(&bytes)?.replace("\r\n", "\n"))
+            })?);
         }
         // It is as the server gave it.
         Some(_) => return Ok(()),
         None => {}
     }
-    let beside = document.as_deref().and_then(Path::parent).unwrap_or(base);
-    let folder = role.files_dir.as_ref().map_or(beside.into(), |folder| base.join(folder));
+    let folder =
+        folder.unwrap_or(document.as_deref().and_then(Path::parent).unwrap_or(base).into());
+    let came_with_files = !role.files.is_empty();
     let mut waiting = names_in(role.source().unwrap_or_default(), role.is_template());
+    let mut walk = Walk { reach, folder, role, visits: 0 };
     while let Some(name) = waiting.pop() {
         let parts: Vec<&str> = name.split('/').filter(|part| !["", "."].contains(part)).collect();
-        ensure!(
-            role.files_dir.is_some() || !parts.iter().all(|part| *part == "*"),
-            "`{name}` could be any file beside the role: set `files_dir` to a folder that holds only its files"
-        );
-        let known: Vec<String> = role.files.keys().cloned().collect();
-        gather(&folder, "", &parts, false, role)?;
+        if walk.role.files_dir.is_none() && parts.iter().all(|part| *part == "*") {
+            ensure!(
+                came_with_files,
+                "`{name}` could be any file beside the role: set `files_dir` to a folder that holds only its files"
+            );
+            continue;
+        }
+        let known: Vec<String> = walk.role.files.keys().cloned().collect();
+        walk.gather("", &parts, false)?;
+        let role = &walk.role;
         let new = role.files.iter().filter(|(name, _)| role.is_template() && !known.contains(name));
         for (name, text) in new.filter_map(|(name, file)| Some((name, file.text.as_ref()?))) {
             waiting.extend(
@@ -54,74 +67,81 @@ pub(crate) fn read(role: &mut Role, base: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Adds what is at `name` and matches the patterns after it. All that is in a folder matches.
-fn gather(
-    folder: &Path,
-    name: &str,
-    patterns: &[&str],
-    in_tree: bool,
-    role: &mut Role,
-) -> Result<()> {
-    let path = Path::new(".").join(folder).join(name);
-    let child =
-        |part: &str| if name.is_empty() { part.to_owned() } else { format!("{name}/{part}") };
-    let file = match patterns {
-        ["..", ..] => return Ok(()),
-        [part, rest @ ..] if !part.contains('*') => {
-            return gather(folder, &child(part), rest, false, role);
-        }
+struct Walk<'a> {
+    reach: &'a Reach,
+    folder: PathBuf,
+    role: &'a mut Role,
+    visits: usize,
+}
+
+impl Walk<'_> {
+    /// Adds what is at `name` and matches the patterns after it. All that is in a folder matches.
+    fn gather(&mut self, name: &str, patterns: &[&str], in_tree: bool) -> Result<()> {
+        self.visits += 1;
+        ensure!(
+            self.visits <= MOST_VISITS && patterns.len() <= 64,
+            "it names too many files and folders"
+        );
+        let (reach, path) = (self.reach, self.folder.join(name));
+        let child =
+            |part: &str| if name.is_empty() { part.to_owned() } else { format!("{name}/{part}") };
         // As in Butane, a link in a tree stays a link.
-        [] if in_tree && path.is_symlink() => RoleFile {
-            link: Some(fs::read_link(&path)?.to_string_lossy().into()),
-            ..RoleFile::default()
-        },
-        _ if path.is_dir() => {
-            let (pattern, rest) = patterns.split_first().unwrap_or((&"*", &[]));
-            for entry in
-                fs::read_dir(&path).with_context(|| format!("cannot read {}", path.display()))?
-            {
-                let entry = entry?.file_name().to_string_lossy().into_owned();
-                if WildMatch::new(pattern).matches(&entry) {
-                    gather(folder, &child(&entry), rest, patterns.is_empty(), role)?;
+        let link = match path.parent().zip(path.file_name()).filter(|_| in_tree) {
+            Some((parent, last)) => fs::read_link(reach.find(parent)?.join(last)).ok(),
+            None => None,
+        };
+        let file = match (patterns, link) {
+            (["..", ..], _) => return Ok(()),
+            ([part, rest @ ..], _) if !part.contains('*') => {
+                return self.gather(&child(part), rest, false);
+            }
+            ([], Some(link)) => {
+                RoleFile { link: Some(link.to_string_lossy().into()), ..RoleFile::default() }
+            }
+            _ if reach.find(&path)?.is_dir() => {
+                let (pattern, rest) = patterns.split_first().unwrap_or((&"*", &[]));
+                for entry in reach.list(&path)? {
+                    if WildMatch::new(pattern).matches(&entry) {
+                        self.gather(&child(&entry), rest, patterns.is_empty())?;
+                    }
+                }
+                return Ok(());
+            }
+            ([], None) if reach.find(&path)?.exists() && !self.role.files.contains_key(name) => {
+                let bytes = bytes_of(reach, &path, Ok)?;
+                let executable = reach.find(&path)?.metadata()?.permissions().mode() & 0o111 != 0;
+                match std::str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')) {
+                    Some(text) => {
+                        RoleFile { text: Some(text.into()), executable, ..RoleFile::default() }
+                    }
+                    None => RoleFile {
+                        base64: Some(BASE64_STANDARD.encode(bytes)),
+                        executable,
+                        ..RoleFile::default()
+                    },
                 }
             }
-            return Ok(());
-        }
-        [] if path.exists() && !role.files.contains_key(name) => {
-            let bytes =
-                bytes_of(&path).with_context(|| format!("cannot read {}", path.display()))?;
-            let executable = path.metadata()?.permissions().mode() & 0o111 != 0;
-            match std::str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')) {
-                Some(text) => {
-                    RoleFile { text: Some(text.into()), executable, ..RoleFile::default() }
-                }
-                None => RoleFile {
-                    base64: Some(BASE64_STANDARD.encode(bytes)),
-                    executable,
-                    ..RoleFile::default()
-                },
-            }
-        }
-        _ => return Ok(()),
-    };
-    role.files.entry(name.into()).or_insert(file);
-    let size: usize =
-        role.files.values().flat_map(|it| it.text.iter().chain(&it.base64)).map(String::len).sum();
-    ensure!(role.files.len() <= MOST_ROLE_FILES, "a role has {MOST_ROLE_FILES} files at most");
-    ensure!(size <= 2 * LARGEST_ROLE, too_large());
-    Ok(())
+            _ => return Ok(()),
+        };
+        let files = &mut self.role.files;
+        files.entry(name.into()).or_insert(file);
+        let size: usize =
+            files.values().flat_map(|it| it.text.iter().chain(&it.base64)).map(String::len).sum();
+        ensure!(files.len() <= MOST_ROLE_FILES, "a role has {MOST_ROLE_FILES} files at most");
+        ensure!(size <= 2 * LARGEST_ROLE, too_large());
+        Ok(())
+    }
 }
 
 fn too_large() -> String {
     format!("a role holds {} at most: fetch large files by `source`", Size(LARGEST_ROLE as u64))
 }
 
-fn bytes_of(path: &Path) -> Result<Vec<u8>> {
-    ensure!(path.metadata()?.is_file(), "it is not a file");
-    let mut bytes = Vec::new();
-    File::open(path)?.take(LARGEST_ROLE as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= LARGEST_ROLE, too_large());
-    Ok(bytes)
+fn bytes_of<T>(reach: &Reach, path: &Path, then: impl FnOnce(Vec<u8>) -> Result<T>) -> Result<T> {
+    // To open a pipe would wait for ever.
+    let found = reach.find(path)?;
+    ensure!(found.is_file() || !found.exists(), "cannot read {}: it is not a file", path.display());
+    reach.read(path, |file| then(text::at_most(file, LARGEST_ROLE, &too_large())?))
 }
 
 /// With `*` in place of each `{{ … }}`.

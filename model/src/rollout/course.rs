@@ -1,0 +1,266 @@
+//! What a rollout does next, as a function of how its hosts stand and of the time.
+
+use jiff::Timestamp;
+
+use super::{Command, Options, Participant, Pause, Purpose, Rollout, State, Strategy, Turn};
+use crate::{HostName, text};
+
+/// What is known of one of a rollout's hosts.
+#[derive(Debug, Clone)]
+pub struct Sight {
+    pub name: HostName,
+    pub verdict: Verdict,
+    /// It could not be heard from before this, so its time to report runs from here at the earliest.
+    pub audible_since: Timestamp,
+    /// It could not take a config now.
+    pub is_away: bool,
+    /// Its target is not the one that an abort goes back to.
+    pub is_moved: bool,
+}
+
+/// Of what the host was last given.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Verdict {
+    Well,
+    /// Its build is open, and has deadlines of its own.
+    Building,
+    Awaited,
+    Unwell(String),
+}
+
+impl Rollout {
+    pub fn new(kind: Purpose, strategy: Strategy, by: &str, now: Timestamp) -> Self {
+        Self {
+            kind,
+            state: State::Running,
+            strategy,
+            stage: 0,
+            paused_until: None,
+            note: None,
+            is_aborted: false,
+            override_quorum: false,
+            erase: false,
+            by: by.into(),
+            commit: None,
+            started_at: now,
+            moved_at: now,
+        }
+    }
+
+    /// Moves on as far as it can, and gives the hosts that are to be changed or put back now.
+    /// `take` is asked before each, and may say why not. No wait counts from before `awake_since`.
+    pub fn advance(
+        &mut self,
+        hosts: &mut [Participant],
+        sights: &[Sight],
+        (now, awake_since): (Timestamp, Timestamp),
+        take: impl FnMut(&HostName) -> Result<(), String>,
+    ) -> Vec<usize> {
+        if self.state.is_open() && hosts.is_empty() {
+            self.enter(State::Superseded, now);
+        }
+        if !self.state.is_open() {
+            return Vec::new();
+        }
+        self.judge(hosts, sights, now);
+        if self.state == State::Paused && self.paused_until.is_some_and(|until| until <= now) {
+            self.enter(State::Running, now);
+        }
+        if self.state == State::Running {
+            self.climb(hosts, now);
+        }
+        let begun = match self.state {
+            State::Running => self.go_forward(hosts, sights, now, take),
+            State::Aborting => self.go_back(hosts, sights, now, take),
+            _ => return Vec::new(),
+        };
+        let is_stuck = self.note.is_some()
+            && now.duration_since(self.moved_at.max(awake_since)) > self.strategy.timeout();
+        if !begun.is_empty() {
+            self.moved_at = now;
+        } else if is_stuck {
+            self.state = State::Failed;
+        }
+        begun
+    }
+
+    /// Hosts that are done are still watched, which is what a timed pause is for.
+    fn judge(&mut self, hosts: &mut [Participant], sights: &[Sight], now: Timestamp) {
+        let timeout = self.strategy.timeout();
+        for (host, sight) in hosts.iter_mut().zip(sights) {
+            let is_overdue = sight.verdict == Verdict::Awaited
+                && now.duration_since(host.since.max(sight.audible_since)) > timeout;
+            let (state, error) = match (host.state, &sight.verdict) {
+                (Turn::Changing, Verdict::Well) => (Turn::Done, None),
+                (Turn::Changing | Turn::Done, Verdict::Unwell(why)) => {
+                    (Turn::Failed, Some(why.clone()))
+                }
+                (Turn::Changing, _) if is_overdue => {
+                    let why = format!(
+                        "it did not report in {}: check that it is on, and its agent",
+                        text::span(timeout)
+                    );
+                    (Turn::Failed, Some(why))
+                }
+                (Turn::Returning, Verdict::Well) => (Turn::Returned, host.error.clone()),
+                (Turn::Returning, Verdict::Unwell(why)) => (Turn::Returned, Some(why.clone())),
+                (Turn::Returning, _) if is_overdue => (Turn::Returned, host.error.clone()),
+                _ => continue,
+            };
+            (*host, self.moved_at) = (Participant { state, since: now, error }, now);
+        }
+        let failed = hosts.iter().zip(sights).find(|(host, _)| host.state == Turn::Failed);
+        if let (State::Running | State::Paused, Some((host, sight))) = (self.state, failed) {
+            self.fail(
+                format!("{}: {}", sight.name, host.error.as_deref().unwrap_or_default()),
+                now,
+            );
+        }
+    }
+
+    /// To the next stage, once the present one is complete.
+    fn climb(&mut self, hosts: &[Participant], now: Timestamp) {
+        let (stages, settled) = (self.strategy.stages(hosts.len()), count(hosts, Turn::is_settled));
+        self.stage = self.stage.min(stages.len() - 1);
+        if count(hosts, Turn::is_under_way) > 0 || settled < stages[self.stage].hosts {
+            return;
+        }
+        let Some(next) = stages.iter().position(|stage| stage.hosts > settled) else {
+            return self.enter(State::Done, now);
+        };
+        let pause = stages[self.stage..next].iter().filter_map(|stage| stage.pause).max();
+        self.stage = next;
+        if pause.is_some() {
+            self.enter(State::Paused, now);
+        }
+        if let Some(Pause::For(span)) = pause {
+            self.paused_until = Some(now + span.0);
+        }
+    }
+
+    fn go_forward(
+        &mut self,
+        hosts: &mut [Participant],
+        sights: &[Sight],
+        now: Timestamp,
+        take: impl FnMut(&HostName) -> Result<(), String>,
+    ) -> Vec<usize> {
+        let (away, present): (Vec<_>, Vec<_>) = (0..hosts.len())
+            .filter(|&at| hosts[at].state == Turn::Waiting)
+            .partition(|&at| sights[at].is_away);
+        let begun = hosts.len() - away.len() - present.len();
+        let room = self.strategy.stages(hosts.len())[self.stage].hosts.saturating_sub(begun);
+        let taken = self.begin(Turn::Changing, (&present, room), hosts, sights, now, take);
+        if !present.is_empty() || count(hosts, Turn::is_under_way) > 0 {
+            return taken;
+        }
+        // A large fleet always has a few that are off. They take the change when they are back,
+        // which is safe only if it has been proven and they could not be too many at once.
+        if away.len() <= self.max_down(hosts.len()).min(count(hosts, |it| it == Turn::Done)) {
+            away.iter().for_each(|&at| hosts[at] = Participant::new(Turn::Skipped, now));
+            return away;
+        }
+        let names = text::list(away.iter().take(5).map(|&at| &sights[at].name));
+        let more = if away.len() > 5 { ", and more" } else { "" };
+        self.note = Some(format!("all that are left are off, busy or silent: {names}{more}"));
+        taken
+    }
+
+    fn go_back(
+        &mut self,
+        hosts: &mut [Participant],
+        sights: &[Sight],
+        now: Timestamp,
+        take: impl FnMut(&HostName) -> Result<(), String>,
+    ) -> Vec<usize> {
+        let moved = (0..hosts.len()).filter(|&at| {
+            sights[at].is_moved && !matches!(hosts[at].state, Turn::Returning | Turn::Returned)
+        });
+        let (mut taken, mut present): (Vec<_>, Vec<_>) = moved.partition(|&at| sights[at].is_away);
+        taken.iter().for_each(|&at| hosts[at] = Participant::new(Turn::Returned, now));
+        present.sort_by_key(|&at| hosts[at].state);
+        taken.extend(self.begin(Turn::Returning, (&present, usize::MAX), hosts, sights, now, take));
+        if present.is_empty() && count(hosts, Turn::is_under_way) == 0 {
+            self.enter(State::Aborted, now);
+        }
+        taken
+    }
+
+    /// Up to `room` of the candidates. If none goes and none is under way, the note says why.
+    fn begin(
+        &mut self,
+        state: Turn,
+        (candidates, room): (&[usize], usize),
+        hosts: &mut [Participant],
+        sights: &[Sight],
+        now: Timestamp,
+        mut take: impl FnMut(&HostName) -> Result<(), String>,
+    ) -> Vec<usize> {
+        let room =
+            room.min(self.max_down(hosts.len()).saturating_sub(count(hosts, |it| it == state)));
+        let mut objection = None;
+        let allowed = candidates.iter().copied().filter(|&at| {
+            take(&sights[at].name).map_err(|why| _ = objection.get_or_insert(why)).is_ok()
+        });
+        let taken: Vec<_> = allowed.take(room).collect();
+        taken.iter().for_each(|&at| (hosts[at].state, hosts[at].since) = (state, now));
+        self.note = objection.filter(|_| count(hosts, |it| it == state) == 0);
+        taken
+    }
+
+    fn max_down(&self, hosts: usize) -> usize {
+        let usual = if self.kind == Purpose::Reinstall { 1 } else { hosts };
+        self.strategy.max_down.map_or(usual, |most| most.of(hosts))
+    }
+
+    /// Gives the hosts that are to have their config without waiting for their turn.
+    pub fn obey(
+        &mut self,
+        (command, options): (Command, Options),
+        hosts: &mut [Participant],
+        sights: &[Sight],
+        now: Timestamp,
+    ) -> Result<Vec<usize>, String> {
+        let has_failed_hosts = count(hosts, |it| it == Turn::Failed) > 0;
+        let state = match (command, self.state) {
+            (_, state) if !state.is_open() => return Err(format!("is {state}")),
+            (Command::Pause, State::Running | State::Paused) => State::Paused,
+            (Command::Pause, state) => return Err(format!("is {state}, and cannot be paused")),
+            (Command::Resume, _) if !self.is_aborted => State::Running,
+            (Command::Resume | Command::Abort, _) => State::Aborting,
+        };
+        let mut skipped = Vec::new();
+        for (at, (host, sight)) in hosts.iter_mut().zip(sights).enumerate() {
+            match host.state {
+                _ if state != State::Running => {}
+                Turn::Failed if options.skip => host.state = Turn::Skipped,
+                Turn::Failed => *host = Participant::new(Turn::Waiting, now),
+                Turn::Waiting if options.skip && !has_failed_hosts && sight.is_away => {
+                    *host = Participant::new(Turn::Skipped, now);
+                    skipped.push(at);
+                }
+                _ => {}
+            }
+        }
+        if options.all && state == State::Running {
+            (self.strategy.steps, self.strategy.pause) = (Vec::new(), None);
+        }
+        self.is_aborted = state == State::Aborting;
+        self.override_quorum |= options.override_quorum;
+        self.enter(state, now);
+        Ok(skipped)
+    }
+
+    pub fn fail(&mut self, cause: String, now: Timestamp) {
+        self.enter(State::Failed, now);
+        self.note = Some(cause);
+    }
+
+    fn enter(&mut self, state: State, now: Timestamp) {
+        (self.state, self.moved_at, self.paused_until, self.note) = (state, now, None, None);
+    }
+}
+
+fn count(hosts: &[Participant], is_counted: impl Fn(Turn) -> bool) -> usize {
+    hosts.iter().filter(|host| is_counted(host.state)).count()
+}

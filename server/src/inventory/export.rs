@@ -1,0 +1,24 @@
+//! The whole inventory, as it was declared.
+
+use lariat_model::inventory::{Inventory, Version};
+
+use crate::{App, Result, access::Operator, store::Catalog};
+
+/// Its secrets are masked, so to apply it changes nothing.
+pub(crate) async fn export(app: &App, _: &Operator) -> Result<Inventory> {
+    let mut tx = app.store.read().await?;
+    let Catalog { domain, params, subnets, images, groups } = tx.catalog().await?;
+    let book = tx.book().await?;
+    let hosts = tx.hosts().await?.into_iter().map(|host| (host.declared.name, host.declared.spec));
+    Ok(Inventory {
+        version: Version,
+        domain,
+        params,
+        subnets,
+        images,
+        roles: book.roles,
+        secrets: book.secrets.into_iter().map(|(name, secret)| (name, secret.declared)).collect(),
+        groups,
+        hosts: hosts.collect(),
+    })
+}

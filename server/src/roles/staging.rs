@@ -1,0 +1,116 @@
+//! Says whether a host's new config is its target at once, or waits for its turn in a rollout.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use lariat_model::{
+    Digest, HostName, Name,
+    event::Event,
+    inventory::Effective,
+    rollout::{Participant, Purpose, Rollout, RolloutEvent, Strategy, Turn},
+};
+
+use crate::{
+    App, Result,
+    store::{HostId, HostRow, Seat, SeatTerms, Tx},
+    timeline::{self, Actor},
+};
+
+/// Why hosts are being rendered.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cause {
+    Edit,
+    /// The built-in roles may be others.
+    Upgrade,
+    Facts,
+}
+
+pub(super) struct Staging {
+    cause: Cause,
+    quorum_roles: Vec<Name>,
+    seated: HashMap<HostId, (i64, Seat)>,
+    /// Hosts with the same strategy share a rollout.
+    waiting: Vec<(Strategy, Vec<(HostName, Seat)>)>,
+}
+
+impl Staging {
+    pub(super) async fn open(tx: &mut Tx, cause: Cause, quorum_roles: Vec<Name>) -> Result<Self> {
+        if tx.quorum_roles().await? != quorum_roles {
+            tx.set_quorum_roles(&quorum_roles).await?;
+        }
+        let seated = tx.open_seats(Purpose::Config).await?;
+        Ok(Self { cause, quorum_roles, seated, waiting: Vec::new() })
+    }
+
+    pub(super) async fn is_at_once(
+        &mut self,
+        tx: &mut Tx,
+        host: &HostRow,
+        keys: &Effective,
+        wanted: Option<Digest>,
+        now: Timestamp,
+    ) -> Result<bool> {
+        let old = &host.config;
+        let is_behind = old.wanted != old.target;
+        // Only an edit may take a host from its rollout, or bring it what was aborted.
+        let is_taken = is_behind || self.seated.contains_key(&host.id);
+        if wanted == old.wanted || wanted.is_some() && self.cause != Cause::Edit && is_taken {
+            return Ok(!is_behind);
+        }
+        let earlier = self.seated.remove(&host.id);
+        if let Some((rollout, _)) = earlier {
+            tx.delete_seat(rollout, host.id).await?;
+        }
+        let is_member = old.target_roles.iter().any(|role| self.quorum_roles.contains(role));
+        let own = keys.rollout.as_deref().filter(|_| self.cause != Cause::Facts);
+        // Where no agent runs, there is nothing to disturb and nobody to report.
+        let is_running = old.last_run.is_some() && old.target.is_some();
+        if own.is_none() && !is_member || !is_running || wanted.is_none() || wanted == old.target {
+            return Ok(true);
+        }
+        // What an unfinished rollout has given it is nothing to go back to.
+        let (previous, terms) = match earlier {
+            Some((_, seat)) => (seat.previous, seat.terms),
+            None => (
+                old.target,
+                SeatTerms { previous_roles: old.target_roles.clone(), ..SeatTerms::default() },
+            ),
+        };
+        let seat =
+            Seat { host: host.id, previous, progress: Participant::new(Turn::Waiting, now), terms };
+        let (strategy, entry) =
+            (own.cloned().unwrap_or_default(), (host.declared.name.clone(), seat));
+        match self.waiting.iter_mut().find(|(known, _)| *known == strategy) {
+            Some((_, seats)) => seats.push(entry),
+            None => self.waiting.push((strategy, vec![entry])),
+        }
+        Ok(false)
+    }
+
+    pub(super) async fn begin(self, app: &App, tx: &mut Tx, actor: Actor<'_>) -> Result<Vec<i64>> {
+        let by = if let Actor::Operator(operator) = actor { operator.name() } else { "lariat" };
+        let mut ids = Vec::new();
+        for (strategy, seats) in self.waiting {
+            let rollout = Rollout::new(Purpose::Config, strategy, by, app.now());
+            ids.push(open_rollout(app, tx, actor, &rollout, seats).await?);
+        }
+        Ok(ids)
+    }
+}
+
+/// Hosts go in the order of their names, so that a bad change that is made again meets the same
+/// first host, and harms no other.
+pub(crate) async fn open_rollout(
+    app: &App,
+    tx: &mut Tx,
+    actor: Actor<'_>,
+    rollout: &Rollout,
+    mut seats: Vec<(HostName, Seat)>,
+) -> Result<i64> {
+    seats.sort_by_cached_key(|(name, _)| name.natural_order());
+    let seats: Vec<_> = seats.into_iter().map(|(_, seat)| seat).collect();
+    let id = tx.add_rollout(rollout, &seats).await?;
+    let event = RolloutEvent::RolloutStarted { rollout: id, hosts: seats.len() };
+    timeline::record(app, tx, actor, None, Event::Rollout(event)).await?;
+    Ok(id)
+}

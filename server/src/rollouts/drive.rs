@@ -1,0 +1,231 @@
+//! Moves the open rollouts on.
+
+use std::{collections::HashMap, time::Duration};
+
+use lariat_model::{
+    api::ProvisionRequest,
+    event::Event,
+    lifecycle::Outcome,
+    quorum::{self as rule, Disruption, Quorum},
+    rollout::{Participant, Purpose, Rollout, RolloutEvent, Sight, State, Turn},
+};
+use tokio::time::{Instant, sleep};
+
+use super::{numbered, sight};
+use crate::{
+    App, Error, Result, inventory, provision, quorum,
+    store::{HostId, HostRow, LastRun, Record, Seat, Tx},
+    timeline::{self, Actor},
+};
+
+/// A rollout as it stands in one transaction. The lists are all in the order of its seats.
+pub(super) struct Board {
+    id: i64,
+    pub(super) rollout: Rollout,
+    pub(super) hosts: Vec<Participant>,
+    pub(super) sights: Vec<Sight>,
+    stored: Rollout,
+    seats: Vec<Seat>,
+    rows: Vec<HostRow>,
+    quorums: Vec<Quorum>,
+    /// The seat that is being acted on.
+    acting: Option<usize>,
+}
+
+pub(crate) async fn drive(app: App) -> Result<()> {
+    let (start, open) = (Instant::now(), app.store.read().await?.open_rollouts().await?);
+    for (id, rollout) in open {
+        if has_news(&app, id, rollout).await? {
+            move_on(&app, id).await?;
+        }
+    }
+    // Each look reads the whole fleet, which in a large one must not become all that the server does.
+    sleep(start.elapsed().saturating_sub(Duration::from_millis(100)) * 4).await;
+    Ok(())
+}
+
+/// Without the inventory's lock, since most looks find nothing to do.
+async fn has_news(app: &App, id: i64, rollout: Rollout) -> Result<bool> {
+    let mut tx = app.store.read().await?;
+    if rollout.state == State::Failed {
+        let seats = tx.seats(id).await?;
+        if !seats.is_empty() && !seats.iter().any(|seat| seat.progress.state.is_under_way()) {
+            return Ok(false);
+        }
+    }
+    let mut board = Board::read(app, &mut tx, id, rollout).await?;
+    board.advance(app);
+    Ok(board.rollout != board.stored
+        || !board.seats.iter().map(|seat| &seat.progress).eq(&board.hosts))
+}
+
+async fn move_on(app: &App, id: i64) -> Result<()> {
+    let open = async || {
+        let mut tx = app.store.write().await?;
+        tx.lock_inventory().await?;
+        let rollout = numbered(&mut tx, id).await?;
+        Board::read(app, &mut tx, id, rollout).await.map(|board| (tx, board))
+    };
+    let (mut tx, mut board) = open().await?;
+    let begun = board.advance(app);
+    match (board.write(app, &mut tx, Actor::Server, &begun).await, board.acting) {
+        (Ok(()), _) => {}
+        (Err(error @ Error::Unavailable(_)), _) | (Err(error), None) => return Err(error),
+        // A build that is refused may be half written, so the refusal is recorded afresh.
+        (Err(refusal), Some(at)) => {
+            let host = board.seats[at].host;
+            drop(tx);
+            (tx, board) = open().await?;
+            if let Some(at) = board
+                .seats
+                .iter()
+                .position(|seat| seat.host == host && board.rollout.state == State::Running)
+            {
+                board.hosts[at] = Participant {
+                    state: Turn::Failed,
+                    since: app.now(),
+                    error: Some(refusal.to_string()),
+                };
+                board.rollout.fail(refusal.to_string(), app.now());
+            }
+            board.write(app, &mut tx, Actor::Server, &[]).await?;
+        }
+    }
+    tx.commit().await?;
+    app.announce_work();
+    Ok(())
+}
+
+impl Board {
+    pub(super) async fn read(app: &App, tx: &mut Tx, id: i64, rollout: Rollout) -> Result<Self> {
+        let all = tx.hosts().await?;
+        let quorums = quorum::of(&tx.quorum_roles().await?, &all, app.now());
+        let mut all: HashMap<HostId, HostRow> =
+            all.into_iter().map(|host| (host.id, host)).collect();
+        let (mut seats, mut rows, mut sights) = (Vec::new(), Vec::new(), Vec::new());
+        for seat in tx.seats(id).await? {
+            let Some(host) = all.remove(&seat.host) else { continue };
+            sights.push(sight::of(app, tx, rollout.kind, &seat, &host).await?);
+            seats.push(seat);
+            rows.push(host);
+        }
+        let hosts = seats.iter().map(|seat| seat.progress.clone()).collect();
+        Ok(Self {
+            id,
+            stored: rollout.clone(),
+            rollout,
+            hosts,
+            sights,
+            seats,
+            rows,
+            quorums,
+            acting: None,
+        })
+    }
+
+    fn advance(&mut self, app: &App) -> Vec<usize> {
+        let Rollout { kind, override_quorum, .. } = self.rollout;
+        let disruption =
+            if kind == Purpose::Config { Disruption::Config } else { Disruption::Machine };
+        self.rollout.advance(&mut self.hosts, &self.sights, (app.now(), app.started_at), |host| {
+            rule::take(&mut self.quorums, host, disruption).or_else(|why| match override_quorum {
+                true => Ok(()),
+                false => Err(format!("{why}: mend that, or give --override-quorum")),
+            })
+        })
+    }
+
+    /// Acts on the hosts that have `begun`, and saves all that has changed.
+    pub(super) async fn write(
+        &mut self,
+        app: &App,
+        tx: &mut Tx,
+        actor: Actor<'_>,
+        begun: &[usize],
+    ) -> Result<()> {
+        let before = self.seats.clone();
+        let mut begun = begun.to_vec();
+        begun.sort_by_key(|&at| self.seats[at].host);
+        for at in begun {
+            self.acting = Some(at);
+            self.act(app, tx, actor, at).await?;
+        }
+        self.acting = None;
+        for ((seat, progress), before) in self.seats.iter_mut().zip(&self.hosts).zip(before) {
+            seat.progress = progress.clone();
+            if *seat != before {
+                tx.save_seat(self.id, seat).await?;
+            }
+        }
+        tx.save_rollout(self.id, &self.rollout).await?;
+        if self.rollout.state != self.stored.state {
+            let event = RolloutEvent::of(self.id, &self.rollout);
+            tracing::info!("{event}");
+            timeline::record(app, tx, actor, None, Event::Rollout(event)).await?;
+        }
+        Ok(())
+    }
+
+    async fn act(&mut self, app: &App, tx: &mut Tx, actor: Actor<'_>, at: usize) -> Result<()> {
+        let (host, seat, rollout) = (&self.rows[at], &mut self.seats[at], self.id);
+        let event = match self.rollout.is_aborted {
+            true => RolloutEvent::RolloutReturned { rollout },
+            false => RolloutEvent::RolloutReached { rollout },
+        };
+        timeline::record(app, tx, actor, host.id, Event::Rollout(event)).await?;
+        let (config, own_build) =
+            (&host.config, host.build.as_ref().filter(|it| Some(it.id) == seat.terms.build));
+        let (revision, roles) = match self.rollout.kind {
+            Purpose::Config if self.rollout.is_aborted => {
+                (seat.previous, &seat.terms.previous_roles)
+            }
+            Purpose::Config => (config.wanted, &config.rendering.roles),
+            // Its disk is written, and only its health is in question.
+            Purpose::Reinstall
+                if own_build.is_some_and(|it| it.progress.outcome == Some(Outcome::Built)) =>
+            {
+                (config.target, &config.target_roles)
+            }
+            Purpose::Reinstall => {
+                return reinstall(app, tx, actor, &self.rollout, host, seat).await;
+            }
+        };
+        // What it said of this revision before is no answer now.
+        if let Some(run) = config.last_run.filter(|run| run.revision == revision) {
+            tx.set_last_run(host.id, Some(LastRun { revision: None, ..run })).await?;
+            tx.ask_for_run(host.id).await?;
+        }
+        Ok(tx.move_target(host.id, revision, roles).await?)
+    }
+}
+
+async fn reinstall(
+    app: &App,
+    tx: &mut Tx,
+    actor: Actor<'_>,
+    rollout: &Rollout,
+    host: &HostRow,
+    seat: &mut Seat,
+) -> Result<()> {
+    let (name, catalog) = (&host.declared.name, tx.catalog().await?);
+    if seat.terms.image != Some(sight::image_of(&catalog, host)) {
+        return Err(Error::Conflict(format!(
+            "{name} has been given another image since the rollout began: abort it, and begin anew"
+        )));
+    }
+    // The rollout's own earlier build may have recorded the disk, which is part of the target.
+    let as_confirmed = HostRow {
+        record: Record { disk: seat.terms.disk.clone(), ..host.record.clone() },
+        ..host.clone()
+    };
+    let is_own = host.build.as_ref().is_some_and(|build| Some(build.id) == seat.terms.build);
+    let is_same = is_own
+        && Some(inventory::view(&catalog, as_confirmed, app.now()).status.target)
+            == seat.terms.target;
+    let target = seat.terms.target.clone().filter(|_| !is_same);
+    let request =
+        ProvisionRequest { erase: rollout.erase, target, override_quorum: rollout.override_quorum };
+    provision::install(app, tx, actor, name, &request).await?;
+    seat.terms.build = tx.host(host.id).await?.and_then(|host| host.build).map(|build| build.id);
+    Ok(())
+}

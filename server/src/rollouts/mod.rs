@@ -1,0 +1,74 @@
+//! Rollouts: beginning, steering and showing them. See docs/rollouts.md.
+//!
+//! [`lariat_model::rollout`] decides each move. A move is committed with what it does to its host,
+//! so a successor never repeats one.
+
+mod drive;
+mod sight;
+mod start;
+
+use std::collections::BTreeMap;
+
+use drive::Board;
+pub(crate) use drive::drive;
+use lariat_model::rollout::{Command, Options, Purpose, Rollout, RolloutView};
+pub(crate) use start::start;
+
+use crate::{App, Error, Result, access::Operator, store::Tx, timeline::Actor};
+
+/// Newest first, without their hosts.
+pub async fn before(app: &App, _: &Operator, id: i64, limit: u16) -> Result<Vec<RolloutView>> {
+    let (mut tx, mut views) = (app.store.read().await?, Vec::new());
+    for (id, rollout) in tx.rollouts_before(id, limit.into()).await? {
+        views.push(RolloutView { hosts: Vec::new(), ..view(&mut tx, id, rollout).await? });
+    }
+    Ok(views)
+}
+
+pub async fn one(app: &App, _: &Operator, id: i64) -> Result<RolloutView> {
+    let mut tx = app.store.read().await?;
+    let rollout = numbered(&mut tx, id).await?;
+    view(&mut tx, id, rollout).await
+}
+
+pub async fn steer(
+    app: &App,
+    operator: &Operator,
+    id: i64,
+    command: Command,
+    options: Options,
+) -> Result<RolloutView> {
+    let mut tx = app.store.write().await?;
+    tx.lock_inventory().await?;
+    let rollout = numbered(&mut tx, id).await?;
+    let mut board = Board::read(app, &mut tx, id, rollout).await?;
+    let skipped =
+        board.rollout.obey((command, options), &mut board.hosts, &board.sights, app.now());
+    let skipped = skipped.map_err(|why| Error::Conflict(format!("rollout {id} {why}")))?;
+    if let (Command::Abort, Purpose::Config, Some(commit)) =
+        (command, board.rollout.kind, &board.rollout.commit)
+    {
+        tx.abort_commit(commit).await?;
+        if let Some(mut sync) = tx.sync().await? {
+            sync.asked += 1;
+            tx.set_sync(Some(&sync)).await?;
+        }
+    }
+    board.write(app, &mut tx, Actor::Operator(operator), &skipped).await?;
+    let view = view(&mut tx, id, board.rollout).await?;
+    tx.commit().await?;
+    app.announce_work();
+    Ok(view)
+}
+
+async fn numbered(tx: &mut Tx, id: i64) -> Result<Rollout> {
+    let missing =
+        || Error::NotFound(format!("there is no rollout {id}: `lariat rollout list` shows them"));
+    tx.rollout(id).await?.ok_or_else(missing)
+}
+
+async fn view(tx: &mut Tx, id: i64, rollout: Rollout) -> Result<RolloutView> {
+    let (hosts, mut counts) = (tx.participants(id).await?, BTreeMap::new());
+    hosts.iter().for_each(|host| *counts.entry(host.progress.state).or_default() += 1);
+    Ok(RolloutView { id, stages: rollout.strategy.stages(hosts.len()), rollout, counts, hosts })
+}
