@@ -30,11 +30,14 @@ const KINDS: &str = "\
     image_pull_requested image_pulled image_ready images_pruned install_script_served \
     installer_admitted inventory_changed kernel_panic leave_granted live_script_served \
     missing_parts_acknowledged network_files_refused other_architecture parts_back parts_missing \
-    parts_passed_through parts_replaced power_read power_requested retired \
-    role_certificate_refused role_certificate_signed rule_matched rule_stopped rule_warned \
-    run_requested second_claimant secret_rotated signed_in surveyed tftp_failed tftp_sent \
-    unknown_architecture waiting_for_power_button waiting_for_power_turn webhook_deleted \
-    webhook_saved wipe_confirmed wipe_leave_granted";
+    parts_passed_through parts_replaced power_read power_requested quorum_overridden retired \
+    role_certificate_refused role_certificate_signed rollout_aborting rollout_ended \
+    rollout_failed rollout_paused rollout_reached rollout_resumed rollout_returned \
+    rollout_started rule_matched rule_stopped rule_warned run_requested second_claimant \
+    secret_rotated signed_in surveyed sync_applied sync_approved sync_configured sync_failed \
+    sync_needs_approval sync_rejected sync_stopped tftp_failed tftp_sent unknown_architecture \
+    waiting_for_power_button waiting_for_power_turn webhook_deleted webhook_saved wipe_confirmed \
+    wipe_leave_granted";
 
 /// Every kind of event, in the order of the alphabet.
 pub fn kinds() -> impl Iterator<Item = &'static str> {
