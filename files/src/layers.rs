@@ -1,6 +1,6 @@
 //! Makes one tree of several files.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use lariat_model::text;
 
@@ -33,7 +33,14 @@ pub(crate) fn beside(all: &mut Node, file: Node) -> Vec<(String, Place, Place)> 
 }
 
 /// Maps are merged by key, `null` removes a key, and any other value replaces the one under it.
-pub(crate) fn over(base: &mut Node, layer: Node, path: &[&str]) {
+pub(crate) fn over(base: &mut Node, mut layer: Node, path: &[&str]) {
+    // To remove what is not there is no mistake.
+    if let (Some(members), [kind]) = (layer.members_mut(), path)
+        && *kind != "params"
+    {
+        let known: HashSet<_> = base.members().iter().map(|member| &member.key).collect();
+        members.retain(|it| !matches!(*it.value.body, Body::Null) || known.contains(&it.key));
+    }
     combine(base, layer, |old, new| {
         let path = [path, &[&new.key]].concat();
         let is_whole = matches!(

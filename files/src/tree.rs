@@ -112,7 +112,14 @@ pub(crate) fn parse(yaml: &str, file: usize, mistakes: &mut Vec<Mistake>) -> Opt
         }
         Ok(only.unwrap_or(Node { place: Place { file, line: 1, column: 1 }, body: Arc::default() }))
     };
-    read().map_err(|fatal| mistakes.push(fatal)).ok()
+    let explained = |mut fatal: Mistake| {
+        // Text that is pasted from a web page has these, and they look like spaces.
+        if let Some(line) = yaml.lines().position(|line| line.contains('\u{a0}')) {
+            fatal.what += &format!("; line {} has a no-break space: retype it", line + 1);
+        }
+        fatal
+    };
+    read().map_err(|fatal| mistakes.push(explained(fatal))).ok()
 }
 
 struct Reader<'a> {

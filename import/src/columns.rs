@@ -85,8 +85,17 @@ pub(crate) fn field(heading: &str) -> Option<Field> {
         words.iter().all(|word| general.contains(word) || more.contains(word))
     };
 
+    // The disk to install on is erased, so a heading that may mean a data disk is not read.
+    let is_other_disk = ["secondary", "public", "private"].iter().any(|word| lower.contains(word))
+        || lower.chars().any(|c| c.is_ascii_digit() && c != '0');
+    // `Port MAC` may be the switch's, and `Host #` is a row's number.
+    let is_switchs = lower.contains("port")
+        && words.len() == 2 + usize::from(has(Address))
+        && !lower.contains(char::is_numeric);
     let is_mac = has(Mac) || (has(Hardware) && has(Address));
     Some(match () {
+        () if is_mac && is_switchs || has(Disk) && is_other_disk => return None,
+        () if lower.contains('#') && only(&[Host, Machine]) => return None,
         () if is_mac && of_network(&[Mac, Hardware]) => Field::Mac,
         () if is_mac && of_network(&[Mac, Hardware, Bmc]) => Field::BmcMac,
         () if has(Bmc) && has(User) && only(&[Bmc, User, Name]) => Field::BmcUsername,
@@ -98,8 +107,8 @@ pub(crate) fn field(heading: &str) -> Option<Field> {
         () if has(Disk) && has(Serial) && only(&[Disk, Serial, Filler]) => Field::DiskSerial,
         // Foreman's `Host Group` names one of Foreman's.
         () if has(Group) && only(&[Group, Name]) => Field::Group,
-        () if has(Installed) && only(&[Installed]) => Field::Installed,
-        () if has(Protected) && only(&[Protected]) => Field::Protected,
+        () if words.ends_with(&[Installed]) && only(&[Installed, Filler]) => Field::Installed,
+        () if has(Protected) && only(&[Protected, Filler]) => Field::Protected,
         () if has(Host) && has(Name) && only(&[Host, Name, Filler]) => Field::Name { rank: 0 },
         () if has(Name) && only(&[Name, Machine]) => Field::Name { rank: 1 },
         () if words == [Fqdn, Name] || lower == "fqdn" => Field::Name { rank: 2 },

@@ -129,7 +129,8 @@ impl<'a> Block<'a> {
             } else if let [_, _, given] | [_, _, "=", given] = words
                 && ["option", "supersede"].iter().any(|verb| statement.begins(&[verb, "host-name"]))
             {
-                name = given;
+                // That is dhcpd's expression for the label.
+                name = if *given == "host-decl-name" { self.label } else { given };
             } else if !statement.begins(&["dynamic"]) {
                 // No more than its keyword, as the rest may be a key.
                 let is_named = statement.begins(&["option"]) || statement.begins(&["supersede"]);

@@ -55,6 +55,7 @@ fn read_host(fields: &str, place: &Place, listing: &mut Listing) {
             Some((key @ ("id" | "set" | "tag" | "net"), _)) => listing.ignore(&format!("{key}:")),
             _ if field.starts_with('[') => addresses.push(field),
             Some(_) => macs.push(field),
+            None if field.matches('-').count() == 5 && mac(field).is_ok() => macs.push(field),
             None if is_lease_time(field) => listing.ignore("lease time"),
             None if field.chars().all(|c| c.is_ascii_digit() || c == '.') => addresses.push(field),
             None => names.push(field),
@@ -90,7 +91,8 @@ fn is_lease_time(field: &str) -> bool {
 
 /// It may have its ARP type before it, which for Ethernet is 1.
 fn mac(field: &str) -> Result<lariat_model::Mac, String> {
-    values::mac(field.strip_prefix("01-").or(field.strip_prefix("1-")).unwrap_or(field))
+    let bare = field.strip_prefix("01-").or(field.strip_prefix("1-"));
+    values::mac(bare.filter(|_| field.contains(':')).unwrap_or(field))
 }
 
 /// `[::56]` is only the host's part, and `[2001:db8::50/126]` is four addresses.

@@ -22,7 +22,9 @@ type Object<'a> = BTreeMap<String, &'a RawValue>;
 pub(crate) fn is_json(text: &str) -> bool {
     let text = text.trim_start();
     let inner = text.strip_prefix('[').map(str::trim_start);
-    text.starts_with('{') || inner.is_some_and(|inner| inner.starts_with(['{', ']']))
+    // With something before it, the reader says that it is not JSON, and where.
+    let is_wrapped = text.contains("\"results\":") && text.contains("\"subtotal\":");
+    is_wrapped || text.starts_with('{') || inner.is_some_and(|inner| inner.starts_with(['{', ']']))
 }
 
 pub(crate) fn read(text: &str) -> Result<Listing, Unreadable> {

@@ -54,7 +54,7 @@ pub fn read(
     }
     let decoded = encoding::decode(file)?;
     let text = decoded.text.as_str();
-    match format.unwrap_or_else(|| guess_format(text)) {
+    match format.unwrap_or_else(|| guess_format(&decoded)) {
         Format::Foreman => foreman::read(text),
         Format::Dhcpd => dhcpd::read(text),
         Format::Dnsmasq => dnsmasq::read(text, format.is_some()),
@@ -64,14 +64,15 @@ pub fn read(
 }
 
 /// By content, since `dhcpd.conf.bak` and `export.txt` say nothing.
-fn guess_format(text: &str) -> Format {
-    if foreman::is_json(text) {
-        Format::Foreman
-    } else if dnsmasq::has_hosts(text) {
-        Format::Dnsmasq
-    } else if dhcpd::has_hosts(text) {
-        Format::Dhcpd
-    } else {
-        Format::Csv
+fn guess_format(decoded: &encoding::Decoded) -> Format {
+    let text = decoded.text.as_str();
+    // A table's notes may quote a DHCP server's lines.
+    let is_table =
+        || delimited::read(decoded).is_ok_and(|it| it.faults.is_empty() && !it.machines.is_empty());
+    match () {
+        () if foreman::is_json(text) => Format::Foreman,
+        () if dnsmasq::has_hosts(text) && !is_table() => Format::Dnsmasq,
+        () if dhcpd::has_hosts(text) && !is_table() => Format::Dhcpd,
+        () => Format::Csv,
     }
 }

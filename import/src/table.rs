@@ -157,11 +157,11 @@ fn read_row(headings: &Headings, number: usize, row: &Row, is_guessed: bool, out
                 let parse = |name: &str| name.parse().map_err(|invalid| format!("{invalid}"));
                 group = out.take(place, cell.text().and_then(parse));
             }
+            _ if cell.is_placeholder() => {}
             Field::BmcPassword => {
                 let password = cell.verbatim().and_then(exact);
                 bmc_password = out.take(place, password.map(|it| Secret::new(&it)));
             }
-            _ if cell.is_placeholder() => {}
             Field::Mac => {
                 has_mac = true;
                 macs.extend(each(out.take(place, cell.macs())));

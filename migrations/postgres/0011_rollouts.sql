@@ -7,7 +7,9 @@ UPDATE host_configs SET wanted = target;
 CREATE INDEX host_configs_by_wanted ON host_configs (wanted);
 -- Those of its target.
 ALTER TABLE host_configs ADD COLUMN target_roles TEXT;
--- When it was last told to stop or restart, if it is a member of a quorum.
+-- Those that it was running when a rollout last moved its target.
+ALTER TABLE host_configs ADD COLUMN former_roles TEXT;
+-- When it last started, or as a member of a quorum was told to stop or restart.
 ALTER TABLE host_configs ADD COLUMN taken_down_at BIGINT;
 
 CREATE TABLE rollouts (

@@ -68,6 +68,8 @@ pub struct Imported {
     pub macs: Vec<Mac>,
     pub addresses: Vec<IpAddr>,
     pub bmc_url: Option<BmcUrl>,
+    /// The selector of the disk that a build would write.
+    pub disk: Option<String>,
     /// To install it will take `erase`.
     pub installed: bool,
 }

@@ -28,20 +28,23 @@ const RESTART: SignedDuration = SignedDuration::from_mins(10);
 
 pub async fn all(app: &App, _: &Operator) -> Result<Vec<Quorum>> {
     let mut tx = app.store.read().await?;
-    Ok(of(&tx.quorum_roles().await?, &tx.hosts().await?, app.now()))
+    let mut quorums = of(&tx.quorum_roles().await?, &tx.hosts().await?, app.now());
+    quorums.retain(|quorum| !quorum.members.is_empty());
+    Ok(quorums)
 }
 
 /// A host that has never been installed is no member yet, so a new cluster can be built at once.
+fn is_member(host: &HostRow, role: &Name) -> bool {
+    host.ever_installed && host.config.running_roles().contains(role)
+}
+
 pub(crate) fn of<'a>(
     roles: &[Name],
     hosts: impl IntoIterator<Item = &'a HostRow> + Clone,
     now: Timestamp,
 ) -> Vec<Quorum> {
     let quorum = |role: &Name| {
-        let members = hosts
-            .clone()
-            .into_iter()
-            .filter(|host| host.ever_installed && host.config.target_roles.contains(role));
+        let members = hosts.clone().into_iter().filter(|host| is_member(host, role));
         let mut members: Vec<_> = members
             .map(|host| Member { name: host.declared.name.clone(), standing: standing(host, now) })
             .collect();
@@ -167,6 +170,6 @@ pub(crate) async fn note_taken_down(app: &App, host: HostId) -> Result<()> {
 
 async fn roles_of(tx: &mut Tx, host: &HostRow) -> Result<Vec<Name>> {
     let mut roles = tx.quorum_roles().await?;
-    roles.retain(|role| host.ever_installed && host.config.target_roles.contains(role));
+    roles.retain(|role| is_member(host, role));
     Ok(roles)
 }

@@ -88,6 +88,7 @@ fn line(host: &Imported) -> String {
             text::list(&host.addresses),
         ]);
         details.extend(host.bmc_url.map(|url| format!("BMC {url}")));
+        details.extend(host.disk.as_ref().map(|disk| format!("disk {disk}")));
         details.push(if host.installed { "installed" } else { "not installed" }.into());
         details.retain(|detail| !detail.is_empty());
     }

@@ -125,3 +125,12 @@ fn a_dnsmasq_line_that_is_no_whole_host_is_refused() {
         &["line 1: it has no host name", "line 2: `[::56]`", "line 4: n3 is also in line 3"],
     );
 }
+
+#[test]
+fn a_label_by_expression_and_a_mac_with_dashes_are_read() {
+    let block =
+        "host n1 { hardware ethernet 52:54:00:00:00:01; option host-name = host-decl-name; }";
+    for file in [block, "dhcp-host=52-54-00-00-00-01,n1"] {
+        assert_eq!(machines(file), ["n1 52:54:00:00:00:01"]);
+    }
+}

@@ -138,3 +138,18 @@ fn what_is_no_list_is_refused_with_its_cause() {
     refused(vec![b' '; 32_000_001], &["32 MB"]);
     refused(format!("name,mac\n{}", ",".repeat(20_000)), &["too many cells"]);
 }
+
+#[test]
+fn a_column_that_may_mean_something_else_is_ignored() {
+    let file = "Host #,Server,MAC,Port MAC,Secondary disk serial,Disk 2 serial,BMC password,OS installed\n\
+                1,n1,52:54:00:00:00:01,52:54:00:00:00:99,DATA,DATA,n/a,yes";
+    assert_eq!(machines(file), ["n1 52:54:00:00:00:01 installed=true"]);
+    let machine = listing(file).machines.remove(0);
+    assert!(machine.disk_serial.is_none() && machine.bmc_password.is_none());
+}
+
+#[test]
+fn a_note_that_quotes_dnsmasq_does_not_make_the_file_dnsmasqs() {
+    let file = "name,mac,note\nn1,52:54:00:00:00:01,\"was\ndhcp-host=52:54:00:00:00:02,n2\n\"\n";
+    assert_eq!(machines(file), ["n1 52:54:00:00:00:01"]);
+}

@@ -145,10 +145,12 @@ impl Rollout {
         now: Timestamp,
         take: impl FnMut(&HostName) -> Result<(), String>,
     ) -> Vec<usize> {
+        // No other host gets a change while one that it failed on is being tried again.
+        let is_retrying = hosts.iter().any(Participant::is_retried);
         let (away, present): (Vec<_>, Vec<_>) = (0..hosts.len())
-            .filter(|&at| hosts[at].state == Turn::Waiting)
+            .filter(|&at| hosts[at].state == Turn::Waiting && hosts[at].is_retried() == is_retrying)
             .partition(|&at| sights[at].is_away);
-        let begun = hosts.len() - away.len() - present.len();
+        let begun = count(hosts, |it| it != Turn::Waiting);
         let room = self.strategy.stages(hosts.len())[self.stage].hosts.saturating_sub(begun);
         let taken = self.begin(Turn::Changing, (&present, room), hosts, sights, now, take);
         if !present.is_empty() || count(hosts, Turn::is_under_way) > 0 {
@@ -156,13 +158,15 @@ impl Rollout {
         }
         // A large fleet always has a few that are off. They take the change when they are back,
         // which is safe only if it has been proven and they could not be too many at once.
-        if away.len() <= self.max_down(hosts.len()).min(count(hosts, |it| it == Turn::Done)) {
+        let spared = self.max_down(hosts.len()).min(count(hosts, |it| it == Turn::Done));
+        if !is_retrying && away.len() <= spared {
             away.iter().for_each(|&at| hosts[at] = Participant::new(Turn::Skipped, now));
             return away;
         }
         let names = text::list(away.iter().take(5).map(|&at| &sights[at].name));
         let more = if away.len() > 5 { ", and more" } else { "" };
-        self.note = Some(format!("all that are left are off, busy or silent: {names}{more}"));
+        let which = if is_retrying { "to be tried again" } else { "left" };
+        self.note = Some(format!("all that are {which} are off, busy or silent: {names}{more}"));
         taken
     }
 
@@ -234,13 +238,20 @@ impl Rollout {
             match host.state {
                 _ if state != State::Running => {}
                 Turn::Failed if options.skip => host.state = Turn::Skipped,
-                Turn::Failed => *host = Participant::new(Turn::Waiting, now),
+                Turn::Failed => (host.state, host.since) = (Turn::Waiting, now),
                 Turn::Waiting if options.skip && !has_failed_hosts && sight.is_away => {
                     *host = Participant::new(Turn::Skipped, now);
                     skipped.push(at);
                 }
                 _ => {}
             }
+        }
+        // A host that failed during a pause has not passed its step, so that and its pause come again.
+        if hosts.iter().any(Participant::is_retried) {
+            let (stages, begun) =
+                (self.strategy.stages(hosts.len()), count(hosts, |it| it != Turn::Waiting));
+            let unfilled = stages.iter().position(|stage| stage.hosts > begun);
+            self.stage = self.stage.min(unfilled.unwrap_or(self.stage));
         }
         if options.all && state == State::Running {
             (self.strategy.steps, self.strategy.pause) = (Vec::new(), None);

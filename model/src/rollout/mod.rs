@@ -97,6 +97,11 @@ impl Participant {
     pub fn new(state: Turn, since: Timestamp) -> Self {
         Self { state, since, error: None }
     }
+
+    /// It keeps the error that it failed with until it has passed.
+    fn is_retried(&self) -> bool {
+        self.error.is_some() && matches!(self.state, Turn::Waiting | Turn::Changing)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -115,6 +115,21 @@ fn a_host_that_sickens_during_a_pause_stops_the_rollout() {
 }
 
 #[test]
+fn a_first_host_that_fails_in_its_pause_is_tried_again_alone_and_so_is_the_pause() {
+    let mut run = Run::new(json!({"steps": [25, "1h"]}), 4);
+    assert_eq!((run.look(), run.next()), (vec![0], vec![]));
+    run.sights[0].verdict = Verdict::Unwell("its check fails".into());
+    run.look();
+    run.obey(Command::Resume, json!({})).unwrap();
+    run.sights[0].is_away = true;
+    assert_eq!(run.look(), [0_usize; 0]);
+    run.sights[0].is_away = false;
+    assert_eq!((run.look(), run.next(), run.rollout.state), (vec![0], vec![], State::Paused));
+    run.wait(60);
+    assert_eq!(run.look(), [1, 2, 3]);
+}
+
+#[test]
 fn no_report_is_a_failure_and_resuming_tries_that_host_first() {
     let mut run = Run::new(json!({"max_down": 1, "timeout": "5m"}), 2);
     run.look();

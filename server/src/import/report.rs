@@ -81,6 +81,7 @@ fn imported(machine: &Machine, old: Option<&HostRow>, new: &HostRow) -> Imported
         macs: spec.macs.clone(),
         addresses: addresses.values().copied().collect(),
         bmc_url: *bmc_url,
+        disk: spec.disk.as_ref().map(ToString::to_string),
         installed: new.ever_installed || new.state() == HostState::Built,
     }
 }

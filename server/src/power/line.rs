@@ -73,6 +73,9 @@ impl<'a> Line<'a> {
         let before = tx.lock_host(id).await?.map(|host| host.power);
         tx.set_power(id, power, self.connection.suite(), app.now()).await?;
         tx.set_refused_login(id, None).await?;
+        if (before, power) == (Some(Power::Off), Power::On) {
+            tx.set_taken_down(id, app.now()).await?;
+        }
         if before != Some(power) || action != PowerAction::Status {
             timeline::record(app, &mut tx, self.actor, id, Event::PowerRead { power }).await?;
         }

@@ -33,7 +33,9 @@ pub(super) async fn take(app: &App, actor: Actor<'_>, host: &HostRow) -> Result<
     let (id, follows, at) = (host.id, host.power_seen, app.now());
     let actor = if let Actor::Operator(operator) = actor { operator.name() } else { "lariat" };
     let event = event.map(|event| NewEvent { host: Some(id), at, actor: actor.into(), event });
-    let reading = Reading { host: id, bmc, follows, at, power, suite, refused_login, event };
+    let has_started = (host.power, power) == (Power::Off, Power::On);
+    let reading =
+        Reading { host: id, bmc, follows, at, power, has_started, suite, refused_login, event };
     app.journal.commit(Write::Power(reading.into())).await?;
     read.map(|_| Some(power)).map_err(|failure| failure.error)
 }

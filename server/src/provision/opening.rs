@@ -61,7 +61,12 @@ pub(crate) async fn install(
         return Err(Error::Conflict(format!("{name}: {error}")));
     }
     quorum::admit(app, tx, actor, &host, request.override_quorum).await?;
-    open(app, tx, actor, &host, Grant::Install, terms).await
+    let mut reply = open(app, tx, actor, &host, Grant::Install, terms).await?;
+    if host.config.wanted != host.config.target {
+        reply.message += " A change to its roles is held back, but its bootstrap roles are installed \
+                          as the inventory now has them.";
+    }
+    Ok(reply)
 }
 
 /// The terms for a live system with the agent in it: of `image`, or else of the host's own.

@@ -1,13 +1,13 @@
 //! Says whether a host's new config is its target at once, or waits for its turn in a rollout.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use lariat_model::{
     Digest, HostName, Name,
     event::Event,
-    inventory::Effective,
-    rollout::{Participant, Purpose, Rollout, RolloutEvent, Strategy, Turn},
+    inventory::{Effective, Role},
+    rollout::{Participant, Purpose, Rollout, RolloutEvent, State, Strategy, Turn},
 };
 
 use crate::{
@@ -31,15 +31,29 @@ pub(super) struct Staging {
     seated: HashMap<HostId, (i64, Seat)>,
     /// Hosts with the same strategy share a rollout.
     waiting: Vec<(Strategy, Vec<(HostName, Seat)>)>,
+    /// The rollout in which each of them was waiting before.
+    passed_on: HashMap<HostId, i64>,
 }
 
 impl Staging {
-    pub(super) async fn open(tx: &mut Tx, cause: Cause, quorum_roles: Vec<Name>) -> Result<Self> {
-        if tx.quorum_roles().await? != quorum_roles {
+    pub(super) async fn open(
+        tx: &mut Tx,
+        cause: Cause,
+        roles: &BTreeMap<Name, Role>,
+    ) -> Result<Self> {
+        let declared = roles.iter().filter(|(_, role)| role.quorum).map(|(name, _)| name.clone());
+        let (mut quorum_roles, stored) = (Vec::from_iter(declared), tx.quorum_roles().await?);
+        // A role that is deleted or renamed is a quorum for as long as hosts run it.
+        for gone in stored.iter().filter(|name| !roles.contains_key(name)) {
+            if tx.hosts().await?.iter().any(|host| host.config.running_roles().contains(gone)) {
+                quorum_roles.push(gone.clone());
+            }
+        }
+        if stored != quorum_roles {
             tx.set_quorum_roles(&quorum_roles).await?;
         }
         let seated = tx.open_seats(Purpose::Config).await?;
-        Ok(Self { cause, quorum_roles, seated, waiting: Vec::new() })
+        Ok(Self { cause, quorum_roles, seated, waiting: Vec::new(), passed_on: HashMap::new() })
     }
 
     pub(super) async fn is_at_once(
@@ -58,10 +72,12 @@ impl Staging {
             return Ok(!is_behind);
         }
         let earlier = self.seated.remove(&host.id);
-        if let Some((rollout, _)) = earlier {
-            tx.delete_seat(rollout, host.id).await?;
+        if let Some((rollout, seat)) = &earlier {
+            tx.delete_seat(*rollout, host.id).await?;
+            self.passed_on
+                .extend((seat.progress.state == Turn::Waiting).then_some((host.id, *rollout)));
         }
-        let is_member = old.target_roles.iter().any(|role| self.quorum_roles.contains(role));
+        let is_member = old.running_roles().iter().any(|role| self.quorum_roles.contains(role));
         let own = keys.rollout.as_deref().filter(|_| self.cause != Cause::Facts);
         // Where no agent runs, there is nothing to disturb and nobody to report.
         let is_running = old.last_run.is_some() && old.target.is_some();
@@ -90,8 +106,23 @@ impl Staging {
     pub(super) async fn begin(self, app: &App, tx: &mut Tx, actor: Actor<'_>) -> Result<Vec<i64>> {
         let by = if let Actor::Operator(operator) = actor { operator.name() } else { "lariat" };
         let mut ids = Vec::new();
+        // These were stopped at hosts that this edit has left as they are, and so has not mended.
+        let mut stopped = tx.open_rollouts().await?;
+        stopped.retain(|(id, rollout)| {
+            let has_begun =
+                |(of, seat): &(i64, Seat)| of == id && seat.progress.state != Turn::Waiting;
+            rollout.state != State::Running && self.seated.values().any(has_begun)
+        });
         for (strategy, seats) in self.waiting {
-            let rollout = Rollout::new(Purpose::Config, strategy, by, app.now());
+            let mut rollout = Rollout::new(Purpose::Config, strategy, by, app.now());
+            let had_one = |id| seats.iter().any(|(_, it)| self.passed_on.get(&it.host) == Some(id));
+            if let Some((id, earlier)) = stopped.iter().find(|(id, _)| had_one(id)) {
+                rollout.state = State::Paused;
+                rollout.note = Some(format!(
+                    "it would also bring the change of rollout {id}, which is {}: resume it to go on",
+                    earlier.state
+                ));
+            }
             ids.push(open_rollout(app, tx, actor, &rollout, seats).await?);
         }
         Ok(ids)

@@ -146,7 +146,7 @@ impl<'a> Pass<'a> {
     async fn open(app: &'a App, tx: &mut Tx, cause: Cause) -> Result<Self> {
         let workshop = Workshop::open(app, tx).await?;
         workshop.make_authorities(tx).await?;
-        let staging = Staging::open(tx, cause, workshop.quorum_roles()).await?;
+        let staging = Staging::open(tx, cause, &workshop.roles).await?;
         Ok(Self { app, workshop, staging, results: HashMap::new(), parts: HashMap::new() })
     }
 

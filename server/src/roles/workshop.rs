@@ -24,7 +24,7 @@ use crate::{
 pub(super) struct Workshop<'a> {
     app: &'a App,
     pub(super) catalog: Catalog,
-    roles: BTreeMap<Name, Role>,
+    pub(super) roles: BTreeMap<Name, Role>,
     /// Each with the digest of its keys and files.
     compiled: BTreeMap<Name, (Digest, Result<Compiled, Vec<String>>)>,
     shared: Variables,
@@ -59,10 +59,6 @@ impl<'a> Workshop<'a> {
             shared,
             digests: BTreeMap::new(),
         })
-    }
-
-    pub(super) fn quorum_roles(&self) -> Vec<Name> {
-        self.roles.iter().filter(|(_, role)| role.quorum).map(|(name, _)| name.clone()).collect()
     }
 
     /// Makes each CA that a role names, if there is none yet. The inventory must be locked.

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use lariat_model::{
+    HostName,
     api::ProvisionRequest,
     event::Event,
     lifecycle::Outcome,
@@ -124,15 +125,23 @@ impl Board {
     }
 
     fn advance(&mut self, app: &App) -> Vec<usize> {
-        let Rollout { kind, override_quorum, .. } = self.rollout;
-        let disruption =
-            if kind == Purpose::Config { Disruption::Config } else { Disruption::Machine };
+        let terms = (self.rollout.kind, self.rollout.override_quorum);
         self.rollout.advance(&mut self.hosts, &self.sights, (app.now(), app.started_at), |host| {
-            rule::take(&mut self.quorums, host, disruption).or_else(|why| match override_quorum {
-                true => Ok(()),
-                false => Err(format!("{why}: mend that, or give --override-quorum")),
-            })
+            take(&mut self.quorums, host, terms)
         })
+    }
+
+    /// Silent members that are skipped could all come back at once, so those that a quorum cannot
+    /// spare are not given the change.
+    fn is_held_back(&mut self, at: usize) -> bool {
+        let terms = (self.rollout.kind, self.rollout.override_quorum);
+        if self.hosts[at].state == Turn::Skipped
+            && let Err(why) = take(&mut self.quorums, &self.sights[at].name, terms)
+        {
+            self.hosts[at].error = Some(format!("it is still held, as {why}"));
+            return true;
+        }
+        false
     }
 
     /// Acts on the hosts that have `begun`, and saves all that has changed.
@@ -145,6 +154,7 @@ impl Board {
     ) -> Result<()> {
         let before = self.seats.clone();
         let mut begun = begun.to_vec();
+        begun.retain(|&at| !self.is_held_back(at));
         begun.sort_by_key(|&at| self.seats[at].host);
         for at in begun {
             self.acting = Some(at);
@@ -195,7 +205,19 @@ impl Board {
             tx.set_last_run(host.id, Some(LastRun { revision: None, ..run })).await?;
             tx.ask_for_run(host.id).await?;
         }
-        Ok(tx.move_target(host.id, revision, roles).await?)
+        Ok(tx.move_target(host, revision, roles).await?)
+    }
+}
+
+fn take(
+    quorums: &mut [Quorum],
+    host: &HostName,
+    (kind, overridden): (Purpose, bool),
+) -> Result<(), String> {
+    let disruption = if kind == Purpose::Config { Disruption::Config } else { Disruption::Machine };
+    match rule::take(quorums, host, disruption) {
+        Err(why) if !overridden => Err(format!("{why}: mend that, or give --override-quorum")),
+        _ => Ok(()),
     }
 }
 

@@ -41,24 +41,39 @@ pub async fn steer(
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
     let rollout = numbered(&mut tx, id).await?;
-    let mut board = Board::read(app, &mut tx, id, rollout).await?;
-    let skipped =
-        board.rollout.obey((command, options), &mut board.hosts, &board.sights, app.now());
-    let skipped = skipped.map_err(|why| Error::Conflict(format!("rollout {id} {why}")))?;
+    let rollout = obey(app, &mut tx, operator, (id, rollout), (command, options)).await?;
     if let (Command::Abort, Purpose::Config, Some(commit)) =
-        (command, board.rollout.kind, &board.rollout.commit)
+        (command, rollout.kind, &rollout.commit)
     {
+        for other in tx.open_rollouts().await? {
+            if other.1.commit == rollout.commit && !other.1.is_aborted {
+                obey(app, &mut tx, operator, other, (command, options)).await?;
+            }
+        }
         tx.abort_commit(commit).await?;
         if let Some(mut sync) = tx.sync().await? {
             sync.asked += 1;
             tx.set_sync(Some(&sync)).await?;
         }
     }
-    board.write(app, &mut tx, Actor::Operator(operator), &skipped).await?;
-    let view = view(&mut tx, id, board.rollout).await?;
+    let view = view(&mut tx, id, rollout).await?;
     tx.commit().await?;
     app.announce_work();
     Ok(view)
+}
+
+async fn obey(
+    app: &App,
+    tx: &mut Tx,
+    operator: &Operator,
+    (id, rollout): (i64, Rollout),
+    order: (Command, Options),
+) -> Result<Rollout> {
+    let mut board = Board::read(app, tx, id, rollout).await?;
+    let skipped = board.rollout.obey(order, &mut board.hosts, &board.sights, app.now());
+    let skipped = skipped.map_err(|why| Error::Conflict(format!("rollout {id} {why}")))?;
+    board.write(app, tx, Actor::Operator(operator), &skipped).await?;
+    Ok(board.rollout)
 }
 
 async fn numbered(tx: &mut Tx, id: i64) -> Result<Rollout> {

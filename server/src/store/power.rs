@@ -19,6 +19,8 @@ pub(crate) struct Reading {
     pub(crate) follows: Option<Timestamp>,
     pub(crate) at: Timestamp,
     pub(crate) power: Power,
+    /// It was off before, so a quorum cannot count on it yet.
+    pub(crate) has_started: bool,
     pub(crate) suite: Option<u8>,
     pub(crate) refused_login: Option<String>,
     pub(crate) event: Option<NewEvent>,
@@ -37,7 +39,8 @@ impl Tx {
 
     /// Drops a reading that another has overtaken, with no need for servers' clocks to agree.
     pub(super) async fn save_reading(&mut self, reading: &Reading) -> Result<()> {
-        let Reading { host, bmc, follows, at, power, suite, refused_login, event } = reading;
+        let Reading { host, bmc, follows, at, power, has_started, suite, refused_login, event } =
+            reading;
         let sql = "UPDATE hosts
                    SET power = $4, power_seen = $5, bmc_suite = coalesce($6, bmc_suite),
                        bmc_refused_login = CASE WHEN $4 = 'unknown'
@@ -46,10 +49,13 @@ impl Tx {
         let (follows, suite) = (follows.unwrap_or_default(), suite.map(i64::from));
         let args =
             args![*host, text(bmc), follows, power.as_str(), *at, suite, refused_login.as_deref()];
-        match (self.run(sql, args).await?, event) {
-            (1, Some(event)) => self.add_event(event).await,
-            _ => Ok(()),
+        if let (1, Some(event)) = (self.run(sql, args).await?, event) {
+            self.add_event(event).await?;
+            if *has_started {
+                self.set_taken_down(*host, *at).await?;
+            }
         }
+        Ok(())
     }
 
     pub(crate) async fn refused_login(&mut self, host: HostId) -> Result<Option<String>> {

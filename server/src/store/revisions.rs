@@ -1,6 +1,6 @@
 //! Revisions, and which each host should have.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 use lariat_model::{
@@ -11,7 +11,7 @@ use lariat_model::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    HostId, Result, Tx,
+    HostId, HostRow, Result, Tx,
     sql::{Row, args, json, text},
 };
 
@@ -21,6 +21,7 @@ pub(crate) struct HostConfig {
     /// What its agent is given.
     pub(crate) target: Option<Digest>,
     pub(crate) target_roles: Vec<Name>,
+    pub(crate) former_roles: Vec<Name>,
     /// As last rendered. It is ahead of the target until a rollout has come.
     pub(crate) wanted: Option<Digest>,
     pub(crate) taken_down_at: Option<Timestamp>,
@@ -66,6 +67,7 @@ impl HostConfig {
             target_roles: row
                 .json_or_null("target_roles")?
                 .unwrap_or_else(|| rendering.roles.clone()),
+            former_roles: row.json_or_null("former_roles")?.unwrap_or_default(),
             wanted: row.text_or_null("wanted")?,
             taken_down_at: row.time_or_null("taken_down_at")?,
             rendering,
@@ -74,6 +76,14 @@ impl HostConfig {
             last_run: row.json_or_null("last_run")?,
             last_report: row.time_or_null("last_report")?,
         })
+    }
+
+    /// Those of its target, and until it has taken that, those that it had before.
+    pub(crate) fn running_roles(&self) -> BTreeSet<&Name> {
+        let is_taken =
+            |run: LastRun| run.revision == self.target && run.outcome != Outcome::RolledBack;
+        let former = self.former_roles.iter().filter(|_| !self.last_run.is_some_and(is_taken));
+        self.target_roles.iter().chain(former).collect()
     }
 
     pub(crate) fn status(self) -> ConfigStatus {
@@ -133,6 +143,8 @@ impl Tx {
                    ON CONFLICT (host_id) DO UPDATE SET
                        changed = CASE WHEN host_configs.target = excluded.target
                                       THEN host_configs.changed ELSE excluded.changed END,
+                       former_roles = CASE WHEN host_configs.target = excluded.target
+                                           THEN host_configs.former_roles END,
                        target = excluded.target, rendering = excluded.rendering,
                        wanted = excluded.wanted, target_roles = excluded.target_roles,
                        uses_facts = excluded.uses_facts, facts_rendered = excluded.facts_rendered";
@@ -145,14 +157,15 @@ impl Tx {
     /// As for [`Self::save_rendering`].
     pub(crate) async fn move_target(
         &mut self,
-        host: HostId,
+        host: &HostRow,
         to: Option<Digest>,
         roles: &[Name],
     ) -> Result<()> {
-        let sql = "UPDATE host_configs SET target = $2, target_roles = $3,
+        let sql = "UPDATE host_configs SET target = $2, target_roles = $3, former_roles = $4,
                           changed = (SELECT value FROM counters WHERE name = 'inventory')
                    WHERE host_id = $1";
-        self.run(sql, args![host, to.map(text), json(&roles)]).await.map(drop)
+        let former = json(&host.config.running_roles());
+        self.run(sql, args![host.id, to.map(text), json(&roles), former]).await.map(drop)
     }
 
     pub(crate) async fn set_taken_down(&mut self, host: HostId, at: Timestamp) -> Result<()> {

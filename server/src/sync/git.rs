@@ -148,6 +148,12 @@ impl Git<'_> {
                 Err(format!("a commit may hold {MOST_FILES} files at most"))
             }
             Ok(status) if status.success() => Ok(output),
+            // Git's own advice is to change a setting that this server does not read.
+            _ if errors.contains("dubious ownership") => Err(
+                "the folder belongs to another user, whose Git settings could run programs here: \
+                 give it to the server's user, or follow it over SSH or HTTPS"
+                    .into(),
+            ),
             _ => {
                 let secrets = [plain(&self.settings.token).map(String::from), self.login()];
                 let errors = secrets

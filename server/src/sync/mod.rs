@@ -106,7 +106,7 @@ pub async fn approve(app: &App, operator: &Operator, decision: Decision) -> Resu
 pub async fn reject(app: &App, operator: &Operator, decision: Decision) -> Result<SyncView> {
     let (mut tx, mut sync) = lock(app).await?;
     let commit = meant(&sync, &decision)?;
-    if sync.status.state == State::InSync {
+    if sync.status.applied.as_ref().is_some_and(|applied| applied.id == commit) {
         return Err(Error::Conflict(
             "that commit has been applied: revert it, or abort its rollout".into(),
         ));

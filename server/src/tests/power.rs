@@ -131,6 +131,9 @@ async fn an_unreachable_bmc_is_named_and_delays_no_other() {
     let address = silent.local_addr().unwrap();
     server.put_host(2, bmc(address, PASSWORD)).await.ok();
     server.post("/v1/hosts/n2/provision", json!({})).await.ok();
+    // Another test's server may still be calling this port, so a datagram alone proves nothing.
+    let is_asking = async || (server.host("n2").await["build"]["step"] != "image").then_some(());
+    eventually("the build to reach its BMC", is_asking).await;
     silent.recv(&mut [0; 512]).await.unwrap();
 
     switch(&server, "status").await.ok();

@@ -108,6 +108,7 @@ async fn an_old_reading_never_overwrites_a_newer_one(server: TestServer) {
     let before = app.store.read().await.unwrap().hosts().await.unwrap().remove(0);
     switch(&server, "on").await.ok();
     let overtaken = Reading {
+        has_started: false,
         host: before.id,
         bmc: before.declared.bmc_url.unwrap(),
         follows: before.power_seen,

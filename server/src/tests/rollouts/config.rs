@@ -6,6 +6,8 @@ on_both_databases! {
     a_failure_stops_it_and_an_abort_puts_the_config_back,
     a_later_change_takes_over_and_goes_back_to_the_last_that_was_whole,
     a_host_that_falls_silent_after_its_change_stops_it,
+    another_edit_does_not_bring_a_host_the_change_that_failed,
+    to_abort_one_rollout_of_a_commit_aborts_the_others,
 }
 
 async fn three(server: &TestServer, strategy: Value) -> Vec<Node> {
@@ -107,4 +109,33 @@ async fn a_host_that_falls_silent_after_its_change_stops_it(server: TestServer) 
         &comes_to(&server, 1, "failed: failed waiting waiting").await["note"],
         &["fallen silent"],
     );
+}
+
+async fn another_edit_does_not_bring_a_host_the_change_that_failed(server: TestServer) {
+    let nodes = three(&server, json!({"steps": [5]})).await;
+    change(&server, "second", json!({})).await;
+    comes_to(&server, 1, "running: changing waiting waiting").await;
+    report(&server, &nodes[0], "rolled_back").await;
+    comes_to(&server, 1, "failed: failed waiting waiting").await;
+    let keys = json!({"roles": ["a"], "rollout": {"steps": [5]}, "drift": "report"});
+    server.put_host(3, keys).await.ok();
+    assert_says(
+        &comes_to(&server, 2, "paused: waiting").await["note"],
+        &["rollout 1, which is failed"],
+    );
+}
+
+async fn to_abort_one_rollout_of_a_commit_aborts_the_others(server: TestServer) {
+    change(&server, "first", json!({})).await;
+    fleet(&server, 2, |number| json!({"rollout": {"max_down": number}})).await;
+    change(&server, "second", json!({})).await;
+    let mut tx = server.app().store.write().await.unwrap();
+    tx.lock_inventory().await.unwrap();
+    for (id, mut rollout) in tx.open_rollouts().await.unwrap() {
+        rollout.commit = Some("c0ffee".into());
+        tx.save_rollout(id, &rollout).await.unwrap();
+    }
+    tx.commit().await.unwrap();
+    steer(&server, 1, "abort").await.ok();
+    assert_eq!(server.get("/v1/rollouts/2").await.ok()["is_aborted"], true);
 }

@@ -9,6 +9,9 @@ use crate::tests::{
 
 on_both_databases! {
     members_get_a_change_one_at_a_time_but_join_together,
+    members_leave_a_role_that_is_renamed_one_at_a_time,
+    silent_members_that_are_skipped_stay_held,
+    a_member_that_has_just_been_switched_on_is_not_up,
     no_power_action_or_build_costs_a_majority_unless_it_is_overridden,
     a_reinstall_stops_at_a_failure_and_at_what_was_not_confirmed,
 }
@@ -34,6 +37,52 @@ async fn members_get_a_change_one_at_a_time_but_join_together(server: TestServer
     comes_to(&server, 1, "running: changing waiting done").await;
     report(&server, &nodes[0], "ok").await;
     comes_to(&server, 1, "running: done changing done").await;
+}
+
+async fn members_leave_a_role_that_is_renamed_one_at_a_time(server: TestServer) {
+    let apply = async |role: &str| {
+        let hosts: Value =
+            (1..=3).map(|it| (format!("n{it}"), host(it, json!({"roles": [role]})))).collect();
+        let roles = json!({role: with(files(&[("/etc/a", role)]), quorum())});
+        let inventory = json!({"version": 1, "roles": roles, "hosts": hosts});
+        server.post("/v1/apply?source=site&prune=true", inventory).await.ok()
+    };
+    change(&server, "a", quorum()).await;
+    let nodes = fleet(&server, 3, |_| json!({})).await;
+    apply("a").await;
+    assert_eq!(apply("b").await["rollouts"], json!([1]));
+    comes_to(&server, 1, "running: changing waiting waiting").await;
+    let quorums = server.get("/v1/quorums").await.ok();
+    assert_eq!(quorums["items"][1]["members"][0], json!({"name": "n1", "standing": "changing"}));
+    report(&server, &nodes[0], "ok").await;
+    comes_to(&server, 1, "running: done changing waiting").await;
+}
+
+async fn silent_members_that_are_skipped_stay_held(server: TestServer) {
+    change(&server, "first", quorum()).await;
+    fleet(&server, 3, |_| json!({})).await;
+    server.skip_minutes(6);
+    change(&server, "second", quorum()).await;
+    server.post("/v1/rollouts/1/resume", json!({"skip": true})).await.ok();
+    comes_to(&server, 1, "done: skipped skipped skipped").await;
+    assert_eq!(
+        server.get("/v1/hosts?q=config=held").await.ok()["items"].as_array().unwrap().len(),
+        3
+    );
+}
+
+async fn a_member_that_has_just_been_switched_on_is_not_up(server: TestServer) {
+    change(&server, "first", quorum()).await;
+    let sim = Sim::start(Power::Off).await;
+    let bmc = json!({"url": format!("ipmi://{}", sim.address), "username": "admin", "password": PASSWORD});
+    server.put_host(1, json!({"roles": ["a"], "installed": true, "bmc": bmc})).await.ok();
+    for (action, standing) in [("status", "down"), ("on", "changing")] {
+        server.post("/v1/hosts/n1/power", json!({"action": action})).await.ok();
+        assert_eq!(
+            server.get("/v1/quorums").await.ok()["items"][0]["members"][0]["standing"],
+            standing
+        );
+    }
 }
 
 async fn no_power_action_or_build_costs_a_majority_unless_it_is_overridden(server: TestServer) {
