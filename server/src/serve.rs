@@ -8,7 +8,7 @@ use std::{
 };
 
 use axum::Router;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::LocalBoxFuture};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::task::JoinSet;
 
@@ -56,10 +56,15 @@ pub struct Server {
 
 impl Server {
     /// [`crate::install_crypto`] must have been called.
-    pub async fn start(
+    pub fn start(
         config: &Config,
-        pages: impl FnOnce(App) -> Router,
-    ) -> Result<Self, StartError> {
+        pages: fn(App) -> Router,
+    ) -> LocalBoxFuture<'_, Result<Self, StartError>> {
+        // Boxed, or each crate that awaits it would compile most of the server again.
+        Self::assemble(config, pages).boxed_local()
+    }
+
+    async fn assemble(config: &Config, pages: fn(App) -> Router) -> Result<Self, StartError> {
         let fleet = power::Fleet::new(&config.power).map_err(StartError)?;
         let sockets = Sockets::bind(config)?;
         sockets.site.unserved.iter().for_each(|why| tracing::warn!("{why}"));

@@ -168,18 +168,18 @@ impl Tx {
                            WHERE macs.host_id = hosts.id) AS installed_macs
                    FROM hosts LEFT JOIN builds ON builds.host_id = hosts.id
                               LEFT JOIN host_configs ON host_configs.host_id = hosts.id
-                   WHERE hosts.id BETWEEN $1 AND $2";
-        let read = |row| HostRow::read(&row).map(|host| (host.id, host));
-        let mut hosts: BTreeMap<HostId, HostRow> = self.all(sql, args![first, last], read).await?;
+                   WHERE hosts.id BETWEEN $1 AND $2 ORDER BY hosts.id";
+        let mut hosts: Vec<_> =
+            self.all(sql, args![first, last], |row| HostRow::read(&row)).await?;
 
         let sql = "SELECT host_id, subnet, address FROM addresses WHERE host_id BETWEEN $1 AND $2";
         let read = |row: Row| Ok((row.int("host_id")?, row.text("subnet")?, row.text("address")?));
         for (id, subnet, address) in self.all::<_, Vec<_>>(sql, args![first, last], read).await? {
-            if let Some(host) = hosts.get_mut(&id) {
-                host.declared.addresses.insert(subnet, address);
+            if let Ok(at) = hosts.binary_search_by_key(&id, |host| host.id) {
+                hosts[at].declared.addresses.insert(subnet, address);
             }
         }
-        Ok(hosts.into_values().collect())
+        Ok(hosts)
     }
 
     pub(crate) async fn host_id_by_name(&mut self, name: &HostName) -> Result<Option<HostId>> {

@@ -2,6 +2,7 @@
 
 use std::{fmt::Display, str::FromStr};
 
+use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Any, Row as _, Transaction, any::AnyRow};
@@ -35,8 +36,13 @@ impl Tx {
         args: Vec<Arg>,
         read: impl Fn(Row) -> Result<T>,
     ) -> Result<C> {
-        let rows = bind(sql, args).fetch_all(&mut *self.inner).await?;
-        rows.into_iter().map(|row| read(Row(row))).collect()
+        // A row at a time. To free a whole fleet's at once leaves the heap in pieces, which slows
+        // every allocation after it.
+        let (mut rows, mut all) = (bind(sql, args).fetch(&mut *self.inner), Vec::new());
+        while let Some(row) = rows.try_next().await? {
+            all.push(read(Row(row))?);
+        }
+        Ok(all.into_iter().collect())
     }
 
     pub(super) async fn first<T>(
