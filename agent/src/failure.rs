@@ -10,11 +10,18 @@ pub(crate) struct Failure {
     pub disks: Vec<String>,
     pub remedy: String,
     pub log: Option<String>,
+    pub of_the_disks: bool,
 }
 
 impl Failure {
     pub(crate) fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { cause: cause.into(), disks: Vec::new(), remedy: remedy.into(), log: None }
+        Self {
+            cause: cause.into(),
+            disks: Vec::new(),
+            remedy: remedy.into(),
+            log: None,
+            of_the_disks: false,
+        }
     }
 
     /// Trouble with the live system itself, for which there is no ready remedy.
@@ -26,6 +33,11 @@ impl Failure {
     pub(crate) fn report(self, consequence: &str) -> Report {
         let mut cause = format!("{}, so {consequence}", self.cause);
         cause.extend(self.disks.iter().map(|disk| format!("\n  {disk}")));
-        Report::Failed { cause, remedy: self.remedy, log: self.log }
+        Report::Failed {
+            cause,
+            remedy: self.remedy,
+            log: self.log,
+            of_the_disks: self.of_the_disks,
+        }
     }
 }

@@ -2,7 +2,11 @@
 
 use std::fmt;
 
-use lariat_model::inventory::Firmware;
+use dhcproto::v4::MessageType;
+use lariat_model::{
+    explain::{IPXE, NO_FIRMWARE},
+    inventory::Firmware,
+};
 
 use crate::{
     Network, Request,
@@ -90,9 +94,17 @@ impl fmt::Display for Client {
             Self::Pxe(0) => "BIOS PXE",
             Self::Pxe(_) => "UEFI PXE",
             Self::HttpBoot(_) => "UEFI HTTP boot",
-            Self::Ipxe(_) => "iPXE",
+            Self::Ipxe(_) => IPXE,
             Self::WeakIpxe(_) => "an iPXE without HTTP",
-            Self::Other => "a DHCP client",
+            Self::Other => NO_FIRMWARE,
         })
+    }
+}
+
+impl Request {
+    /// What kind of firmware it is, if this is the start of a network boot.
+    pub fn booting(&self) -> Option<String> {
+        let client = Client::of(self);
+        (self.kind == MessageType::Discover && client != Client::Other).then(|| client.to_string())
     }
 }

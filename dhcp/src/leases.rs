@@ -53,7 +53,7 @@ impl Leases {
         let pools = served.filter_map(|subnet| {
             let range = subnet.pool?.overlap(subnet.usable());
             let addresses = (range.numbers().map(|number| range.address(number)))
-                .filter(|&address| !subnet.services().any(|service| service == address))
+                .filter(|&address| !subnet.sets_aside(address))
                 .filter_map(ipv4)
                 .filter(|&address| !(network.is_taken)(address));
             Some((subnet.cidr, Pool::new(addresses)))

@@ -52,7 +52,7 @@ impl Network<'_> {
 
 impl Arrival<'_> {
     /// Addresses on the client's own link, from which its subnet follows (RFC 2131 section 4.3.1).
-    pub(crate) fn signs(&self, request: &Request) -> Vec<Ipv4Addr> {
+    pub fn signs(&self, request: &Request) -> Vec<Ipv4Addr> {
         if request.is_relayed() {
             return vec![request.relay_address(relay::LINK_SELECTION).unwrap_or(request.giaddr)];
         }

@@ -262,5 +262,8 @@ pub enum Report {
         /// The installer's last lines.
         #[serde(default)]
         log: Option<String>,
+        /// No one disk could be chosen, or the one chosen may not be written.
+        #[serde(default)]
+        of_the_disks: bool,
     },
 }

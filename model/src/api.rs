@@ -8,6 +8,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 pub use images::{BuiltFrom, ImageStatus, ImageVersion, PruneRequest, Pruned, Pull, Release};
 use jiff::Timestamp;
 pub use roles::{Authority, ClientRequest, ClientView, EnrollReply, RoleStatus, SecretStatus};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -28,7 +29,7 @@ use crate::{
 };
 
 /// RFC 9457.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Problem {
     pub title: String,
@@ -37,14 +38,16 @@ pub struct Problem {
     pub detail: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Page<T> {
     pub items: Vec<T>,
     pub next: Option<String>,
 }
 
 /// A thing as GET gives it: its name, its keys as declared, and what the server knows of it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{D}View")]
 pub struct View<N, D, S> {
     pub name: N,
     #[serde(flatten)]
@@ -101,7 +104,7 @@ fn status_fields(kind: Kind) -> &'static [&'static str] {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SubnetStatus {
     /// Addresses that are held or reserved.
     pub used: u64,
@@ -111,13 +114,13 @@ pub struct SubnetStatus {
     pub reserved: BTreeMap<IpAddr, String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct GroupStatus {
     /// How many.
     pub hosts: u64,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct HostStatus {
     pub id: i64,
     pub fqdn: String,
@@ -131,8 +134,10 @@ pub struct HostStatus {
     pub bmc_url: Option<BmcUrl>,
     /// As last read from the BMC, at `power_seen`.
     pub power: Power,
+    #[schemars(with = "Option<crate::Time>")]
     pub power_seen: Option<Timestamp>,
     pub lifecycle_stage: Option<Stage>,
+    #[schemars(with = "Option<crate::Time>")]
     pub last_seen: Option<Timestamp>,
     pub last_seen_from: Option<IpAddr>,
     /// The machine has been installed before, under this name or another, or a role may write
@@ -274,7 +279,7 @@ words! {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PowerRequest {
     pub action: PowerAction,
@@ -282,12 +287,12 @@ pub struct PowerRequest {
     pub override_quorum: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PowerReply {
     pub power: Power,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BootRequest {
     pub device: BootDevice,
@@ -296,7 +301,7 @@ pub struct BootRequest {
     pub persistent: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProvisionRequest {
     pub erase: bool,
@@ -307,7 +312,7 @@ pub struct ProvisionRequest {
     pub override_quorum: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ProvisionReply {
     /// What happens next, and what the operator must do, if anything.
     pub message: String,
@@ -315,7 +320,7 @@ pub struct ProvisionReply {
 }
 
 /// What an apply did. What it left as it was is not listed.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Applied {
     pub changes: Vec<Change>,
     /// What its source no longer declares, and a prune would delete.
@@ -326,7 +331,7 @@ pub struct Applied {
     pub rollouts: Vec<i64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     pub action: Action,
     /// A [`Kind`], `domain` or `param`.
@@ -359,9 +364,10 @@ impl std::fmt::Display for Change {
 }
 
 /// A line of a host's timeline. The event's own fields stand beside these.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     pub id: i64,
+    #[schemars(with = "crate::Time")]
     pub at: Timestamp,
     pub actor: String,
     pub kind: String,
@@ -372,17 +378,25 @@ pub struct Entry {
     pub fields: Map<String, Value>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct FactsView {
     /// None until facts have been uploaded.
+    #[schemars(with = "Option<crate::Time>")]
     pub updated_at: Option<Timestamp>,
     pub hardware: Hardware,
     pub facts: Map<String, Value>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+/// What happens next.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Told {
+    pub message: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SignInLink {
     /// To be put after the server's URL.
     pub path: String,
+    #[schemars(with = "crate::Time")]
     pub expires_at: Timestamp,
 }

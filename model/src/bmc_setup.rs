@@ -80,7 +80,7 @@ impl<'de> Deserialize<'de> for BmcSetup {
 }
 
 /// What a set-up gives a BMC, but for the password.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Settings {
     pub username: String,
     pub channel: Option<u8>,
@@ -175,7 +175,7 @@ words! {
 }
 
 /// A host's `bmc_account`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AccountStatus {
     /// `bmc_setup` made a user, and Lariat has logged in with it over the LAN.
     pub proven: bool,
@@ -183,6 +183,7 @@ pub struct AccountStatus {
     pub username: Option<String>,
     pub origin: Option<Origin>,
     /// When Lariat last changed the password.
+    #[schemars(with = "Option<crate::Time>")]
     pub changed_at: Option<Timestamp>,
     /// A new password may have reached the BMC, so logins try that one too.
     pub pending: bool,
@@ -204,7 +205,7 @@ impl AccountStatus {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RotateRequest {
     /// By default, a random one.
@@ -212,7 +213,7 @@ pub struct RotateRequest {
     pub password: Option<Secret>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct BmcReply {
     pub message: String,
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::lifecycle::Grant;
@@ -51,13 +52,16 @@ pub enum Action {
 }
 
 /// What a machine printed during one build.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ConsoleRecord")]
 pub struct Record {
     pub id: i64,
     pub grant: Grant,
     /// That of its build.
+    #[schemars(with = "crate::Time")]
     pub opened_at: Timestamp,
     /// None while it is being recorded.
+    #[schemars(with = "Option<crate::Time>")]
     pub ended_at: Option<Timestamp>,
     /// In bytes, with those that are no longer kept.
     pub printed: u64,
@@ -68,7 +72,7 @@ pub struct Record {
 }
 
 /// A record with the end of its text, which has no control character but the line feed.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RecordText {
     #[serde(flatten)]
     pub record: Record,

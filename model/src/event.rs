@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Mac, Name, Size,
+    access::AccessEvent,
     agent::Stage,
     api::{BootDevice, Change, Power, PowerAction},
     bmc_setup::BmcSetupEvent,
@@ -22,6 +23,7 @@ use crate::{
     rollout::RolloutEvent,
     service::ServiceEvent,
     sync::SyncEvent,
+    text,
     webhook::WebhookEvent,
 };
 
@@ -30,6 +32,9 @@ use crate::{
 pub enum Event {
     InventoryChanged {
         change: Change,
+        /// Those that differ, of something that was changed.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        keys: Vec<String>,
     },
     AddressReleased {
         address: IpAddr,
@@ -76,6 +81,7 @@ pub enum Event {
     AgentProgress {
         note: String,
     },
+    DisksRefused,
     LeaveGranted {
         disk: Disk,
     },
@@ -121,6 +127,12 @@ pub enum Event {
     },
     BmcFailed {
         error: String,
+        /// It answered, and turned the login down.
+        #[serde(default)]
+        refused: bool,
+        /// It did not answer, or was too busy to.
+        #[serde(default)]
+        unreachable: bool,
     },
 
     DhcpOffered {
@@ -149,6 +161,9 @@ pub enum Event {
     DhcpUnanswered {
         mac: Mac,
         reason: String,
+        /// The one whose offer it took.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        other_server: Option<Ipv4Addr>,
     },
     UnknownArchitecture {
         mac: Mac,
@@ -165,8 +180,14 @@ pub enum Event {
     HttpRequested {
         file: String,
     },
+    CertificateDistrusted {
+        /// It said that the server's certificate is expired or not yet valid.
+        by_its_clock: bool,
+    },
 
     // Each of these has a `kind` of its own.
+    #[serde(untagged)]
+    Access(AccessEvent),
     #[serde(untagged)]
     BmcSetup(BmcSetupEvent),
     #[serde(untagged)]
@@ -209,7 +230,8 @@ impl Event {
             | Self::UnknownArchitecture { .. }
             | Self::TftpSent { .. }
             | Self::TftpFailed { .. }
-            | Self::HttpRequested { .. } => true,
+            | Self::HttpRequested { .. }
+            | Self::CertificateDistrusted { .. } => true,
             Self::BmcSetup(event) => event.is_exchange(),
             Self::Config(event) => event.is_exchange(),
             Self::Console(event) => event.is_exchange(),
@@ -230,7 +252,9 @@ impl Event {
             | Self::DhcpDeclined { .. }
             | Self::DhcpUnanswered { .. }
             | Self::UnknownArchitecture { .. }
-            | Self::TftpFailed { .. } => true,
+            | Self::TftpFailed { .. }
+            | Self::CertificateDistrusted { .. }
+            | Self::Access(AccessEvent::SignInRefused { .. }) => true,
             Self::BmcSetup(event) => event.is_trouble(),
             Self::Config(event) => event.is_trouble(),
             Self::Console(event) => event.is_trouble(),
@@ -248,7 +272,12 @@ impl Event {
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::InventoryChanged { change } => write!(f, "Inventory: {change}"),
+            Self::InventoryChanged { change, keys } if keys.is_empty() => {
+                write!(f, "Inventory: {change}")
+            }
+            Self::InventoryChanged { change, keys } => {
+                write!(f, "Inventory: {change}: {}", text::list(keys))
+            }
             Self::AddressReleased { address } => write!(f, "Released {address}"),
             Self::IdentityForgotten => {
                 write!(f, "Forgot the recorded serial number, UUID and disk")
@@ -283,6 +312,7 @@ impl fmt::Display for Event {
                 "A second machine, at {from}, presented this build's token; the certificate is suspended"
             ),
             Self::AgentProgress { note } => f.write_str(note),
+            Self::DisksRefused => write!(f, "The agent found no one disk that it may write"),
             Self::LeaveGranted { disk } => write!(f, "Gave leave to write {disk}"),
             Self::InstallerAdmitted { from } => {
                 write!(
@@ -317,7 +347,7 @@ impl fmt::Display for Event {
                 let firmware = if *uefi { "UEFI" } else { "BIOS" };
                 write!(f, "The BMC will boot from {device} {when} ({firmware})")
             }
-            Self::BmcFailed { error } => f.write_str(error),
+            Self::BmcFailed { error, .. } => f.write_str(error),
 
             Self::DhcpOffered { mac, address, client, file } => {
                 write!(f, "DHCP offered {address} to {client} on {mac}")?;
@@ -331,7 +361,7 @@ impl fmt::Display for Event {
             Self::DhcpDeclined { mac, address } => {
                 write!(f, "{mac} declined {address}: another machine is using that address")
             }
-            Self::DhcpUnanswered { mac, reason } => {
+            Self::DhcpUnanswered { mac, reason, .. } => {
                 write!(f, "DHCP did not answer {mac}: {reason}")
             }
             Self::UnknownArchitecture { mac, number } => {
@@ -340,7 +370,14 @@ impl fmt::Display for Event {
             Self::TftpSent { file, size } => write!(f, "TFTP sent {file} ({size})"),
             Self::TftpFailed { file, reason } => write!(f, "TFTP could not send {file}: {reason}"),
             Self::HttpRequested { file } => write!(f, "HTTP is sending {file}"),
+            Self::CertificateDistrusted { by_its_clock: true } => {
+                write!(f, "By its clock, the server's certificate is expired or not yet valid")
+            }
+            Self::CertificateDistrusted { by_its_clock: false } => {
+                write!(f, "It does not trust the server's certificate")
+            }
 
+            Self::Access(event) => event.fmt(f),
             Self::BmcSetup(event) => event.fmt(f),
             Self::Config(event) => event.fmt(f),
             Self::Console(event) => event.fmt(f),

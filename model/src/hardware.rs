@@ -6,6 +6,7 @@
 
 use std::{fmt, net::IpAddr, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -14,7 +15,7 @@ use crate::{Mac, Size, identity::real_serial, inventory::Disk, text};
 /// The most NICs, disks or DIMMs that a summary lists.
 const MOST: usize = 256;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Hardware {
     pub vendor: Option<String>,
@@ -39,7 +40,8 @@ pub struct Hardware {
     pub bmc_mac: Option<Mac>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "HardwareNic")]
 pub struct Nic {
     pub name: String,
     pub mac: Mac,
@@ -48,7 +50,7 @@ pub struct Nic {
 }
 
 /// What a NIC is plugged into, as that said by LLDP.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Neighbour {
     /// Its name, or else its chassis ID.
     pub switch: String,
@@ -65,7 +67,7 @@ impl fmt::Display for Neighbour {
 }
 
 /// A memory module, as the firmware lists it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Dimm {
     /// The slot's label. Some boards repeat it in each bank.

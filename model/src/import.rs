@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{HostName, Mac, Name, Size, inventory::BmcUrl, words};
@@ -18,7 +19,7 @@ words! {
 }
 
 /// The query of `POST /v1/import`, whose body is the file.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ImportRequest {
     /// For the new hosts whose group the file does not give.
@@ -39,7 +40,7 @@ pub struct ImportRequest {
     pub target: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ImportReply {
     pub format: Format,
     pub sheet: Option<String>,
@@ -54,7 +55,7 @@ pub struct ImportReply {
 }
 
 /// A host as it is after the import.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Imported {
     pub name: HostName,
     /// Such as `row 7`.

@@ -3,15 +3,17 @@
 use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{HostName, Mac, Name, words};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Lease {
     pub address: Ipv4Addr,
     pub mac: Mac,
     pub kind: LeaseKind,
+    #[schemars(with = "crate::Time")]
     pub expires_at: Timestamp,
     #[serde(flatten)]
     pub client: ClientNotes,
@@ -28,7 +30,7 @@ words! {
 }
 
 /// What the client and its relay said. It is text from the network, and decides nothing.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ClientNotes {
     pub client_name: Option<String>,
     pub vendor_class: Option<String>,
@@ -47,7 +49,7 @@ impl ClientNotes {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LeaseView {
     #[serde(flatten)]
     pub lease: Lease,
@@ -59,4 +61,27 @@ pub struct LeaseView {
 words! {
     /// The DHCP servers that Lariat can write boot settings for.
     OtherServer { Dnsmasq = "dnsmasq", Kea = "kea" }
+}
+
+words! {
+    /// Of an address that is not free.
+    AddressUse {
+        /// A host's, or its BMC's.
+        Allocated = "allocated",
+        /// From the pool.
+        Leased = "leased",
+        /// For what is no host, or for a deleted host that may still be running.
+        Reserved = "reserved",
+    }
+}
+
+/// An entry of a subnet's address map.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct UsedAddress {
+    pub address: std::net::IpAddr,
+    #[serde(rename = "use")]
+    pub used_as: AddressUse,
+    /// Who or what has it, in words.
+    pub holder: String,
+    pub host: Option<HostName>,
 }

@@ -3,6 +3,7 @@
 //! Internal to the `lariat` binary. What is stable is the JSON that these types read and write:
 //! it is stored in users' databases and spoken by installed agents.
 
+pub mod access;
 pub mod agent;
 pub mod api;
 pub mod bmc_setup;
@@ -10,6 +11,8 @@ pub mod console;
 pub mod discovery;
 pub mod doctor;
 pub mod event;
+pub mod explain;
+pub mod fleet;
 pub mod hardware;
 pub mod health;
 pub mod identity;
@@ -94,6 +97,10 @@ macro_rules! schema_of {
     };
 }
 pub(crate) use schema_of;
+
+/// Stands for a `Timestamp` in a schema.
+pub(crate) enum Time {}
+schema_of!(Time, {"type": "string", "format": "date-time"});
 
 /// Declares a string that only its `FromStr` can make.
 macro_rules! checked_text {

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -39,21 +40,21 @@ impl Source {
 }
 
 /// The query of `POST /v1/apply` and `/v1/plan`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Terms {
     pub source: Option<Source>,
     pub prune: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Owned {
     pub kind: String,
     pub name: String,
     pub source: Source,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Preview {
     pub changes: Vec<Difference>,
     /// As in [`crate::api::Applied`].
@@ -63,7 +64,7 @@ pub struct Preview {
     pub staged: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Difference {
     #[serde(flatten)]
     pub change: Change,
@@ -71,7 +72,7 @@ pub struct Difference {
 }
 
 /// A secret is masked on both sides.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Field {
     /// Its keys, with dots between them. Empty for a thing that is one value.
     pub path: String,
@@ -83,7 +84,7 @@ pub struct Field {
 }
 
 /// Hosts whose configs would change in the same way.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ConfigChange {
     pub hosts: Vec<HostName>,
     /// None for those that come after a plan's limit on text.

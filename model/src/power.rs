@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -9,7 +10,7 @@ use crate::{
     api::{Power, PowerAction},
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BulkPowerRequest {
     pub hosts: Vec<HostName>,
@@ -19,7 +20,7 @@ pub struct BulkPowerRequest {
 }
 
 /// How it went for one host of many.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PowerOutcome {
     pub name: HostName,
     pub power: Power,

@@ -1,5 +1,6 @@
 //! Whether a host may be taken down without costing a role its majority.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{HostName, Name, text, words};
@@ -27,20 +28,20 @@ pub enum Disruption {
 }
 
 /// The installed hosts that run a role with `quorum: true`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Quorum {
     pub role: Name,
     pub members: Vec<Member>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Member {
     pub name: HostName,
     pub standing: Standing,
 }
 
 /// The body of `POST /v1/quorums/check`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Outage {
     pub hosts: Vec<HostName>,

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fmt, net::IpAddr};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Digest, HostName, Name, words};
@@ -13,7 +14,7 @@ pub const LARGEST_DIFF: usize = 16 << 10;
 /// For all of one report's text. Diffs that do not fit are left out.
 pub const LARGEST_TEXT: usize = 256 << 10;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
     /// The one that the node was asked to have.
     pub revision: Option<Digest>,
@@ -39,7 +40,8 @@ words! {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "RunCounts")]
 pub struct Counts {
     pub ok: u32,
     pub changed: u32,
@@ -65,7 +67,7 @@ impl fmt::Display for Counts {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Item {
     pub status: Status,
     /// Empty where it is of the whole run, or another tool's.
@@ -90,11 +92,13 @@ words! {
 }
 
 /// One run, or several in a row that found the same.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub id: i64,
     pub reporter: Reporter,
+    #[schemars(with = "crate::Time")]
     pub first_at: Timestamp,
+    #[schemars(with = "crate::Time")]
     pub at: Timestamp,
     pub runs: i64,
     #[serde(flatten)]
@@ -102,9 +106,10 @@ pub struct Report {
 }
 
 /// A report without its items.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
     pub reporter: Reporter,
+    #[schemars(with = "crate::Time")]
     pub at: Timestamp,
     pub outcome: Outcome,
     #[serde(flatten)]
@@ -112,7 +117,7 @@ pub struct Summary {
 }
 
 /// A host's line in the recap.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Recap {
     pub name: HostName,
     pub group: Name,
@@ -137,7 +142,7 @@ impl Recap {
 }
 
 /// How a host stands with its roles.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ConfigStatus {
     pub state: ConfigState,
@@ -150,6 +155,7 @@ pub struct ConfigStatus {
     /// What its bootstrap roles may write beside the disk that is installed.
     pub other_disks: Vec<String>,
     /// By any reporter.
+    #[schemars(with = "Option<crate::Time>")]
     pub last_report: Option<Timestamp>,
 }
 

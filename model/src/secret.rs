@@ -9,6 +9,8 @@ use serde::{
     ser::SerializeMap,
 };
 
+use crate::Invalid;
+
 /// Only [`Secret::Plain`] serialises to the secret itself, and the server keeps none of those.
 #[derive(Debug, Clone)]
 pub enum Secret {
@@ -27,6 +29,17 @@ impl Secret {
 
     pub fn new(text: &str) -> Self {
         if text == Self::MASK { Self::Masked } else { Self::Plain(text.into()) }
+    }
+
+    /// What the API is given under `key`. None leaves the secret as it is.
+    pub fn plain(key: &str, given: Option<Self>) -> Result<Option<SecretString>, Invalid> {
+        match given {
+            Some(Self::Plain(text)) => Ok(Some(text)),
+            None | Some(Self::Masked) => Ok(None),
+            Some(Self::Env(_) | Self::File(_)) => Err(Invalid(format!(
+                "`{key}` must be the text itself: the API reads no variable and no file"
+            ))),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod wipe;
 use std::{fmt, net::IpAddr};
 
 pub use network::{NetworkDaemon, NetworkFiles, NetworkRequest};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use wipe::{
     DiskList, DiskResult, WipeLeave, WipeMethod, WipeOrder, WipeReport, WipeRequest, WipeTerms,
@@ -24,7 +25,7 @@ pub mod routes {
     pub const NETWORK: &str = "/agent/v1/network";
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RescueRequest {
     /// Whose live system to boot, if not that of the host's own image.
@@ -33,7 +34,7 @@ pub struct RescueRequest {
     pub target: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReplaceRequest {
     /// All that the machine has now, with any that stay.
@@ -45,13 +46,13 @@ pub struct ReplaceRequest {
     pub keep_bmc: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReplaceReply {
     /// What happens next, and what the operator must do.
     pub message: String,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RetireRequest {
     /// The operator's word, which counts only where no BMC answers.
@@ -60,7 +61,7 @@ pub struct RetireRequest {
     pub target: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RetireReply {
     /// What the operator must still do.
     pub message: String,

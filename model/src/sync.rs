@@ -3,13 +3,15 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Secret, api::Change, text, words};
 
 /// The body of `PUT /v1/sync`. A secret that is masked stays as it is.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "SyncSettings")]
 pub struct Settings {
     pub url: String,
     pub branch: String,
@@ -72,7 +74,7 @@ words! {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Status {
     pub state: State,
@@ -80,11 +82,15 @@ pub struct Status {
     pub commit: Option<Commit>,
     /// The last that was applied.
     pub applied: Option<Commit>,
+    #[schemars(with = "Option<crate::Time>")]
     pub applied_at: Option<Timestamp>,
+    #[schemars(with = "Option<crate::Time>")]
     pub checked_at: Option<Timestamp>,
+    #[schemars(with = "Option<crate::Time>")]
     pub next_check: Option<Timestamp>,
     /// The last, which stays after it has been mended.
     pub error: Option<String>,
+    #[schemars(with = "Option<crate::Time>")]
     pub error_at: Option<Timestamp>,
     /// In a row.
     pub failures: u32,
@@ -92,13 +98,13 @@ pub struct Status {
     pub differences: Vec<Change>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Commit {
     pub id: String,
     pub subject: String,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SyncView {
     pub settings: Settings,
     #[serde(flatten)]
@@ -108,7 +114,7 @@ pub struct SyncView {
 }
 
 /// The body of `POST /v1/sync/approve` and `/reject`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Decision {
     /// The one that the person looked at: its id, or the first 7 digits or more.

@@ -4,13 +4,14 @@ use std::{ops::Deref, path::PathBuf, sync::Arc};
 
 use jiff::Timestamp;
 use lariat_model::{HostName, text};
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 
 use crate::{
     Error, Result,
     blobs::Blobs,
     bmc, console, directory,
     executable::Executables,
+    inventory,
     pki::Ca,
     power, roles,
     site::Site,
@@ -40,6 +41,8 @@ pub struct Parts {
     pub(crate) consoles: console::Hub,
     pub(crate) executables: Executables,
     pub(crate) directory: directory::Cache,
+    pub(crate) census: Mutex<inventory::census::Census>,
+    pub(crate) subnet_use: Mutex<inventory::SubnetUse>,
     pub(crate) upkeep: roles::Upkeep,
     pub(crate) exchanges: timeline::RateLimit,
     /// Saves the worker its wait when there is a new build or pull.
@@ -73,6 +76,8 @@ impl App {
             consoles: Default::default(),
             executables: Default::default(),
             directory: Default::default(),
+            census: Default::default(),
+            subnet_use: Default::default(),
             upkeep: Default::default(),
             exchanges: Default::default(),
             work_waiting: Notify::new(),

@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 use lariat_model::{
     Name,
+    access::Level,
     api::{ClientRequest, ClientView},
     event::Event,
     report::ConfigEvent,
@@ -16,7 +17,8 @@ use crate::{
     timeline::{self, Actor},
 };
 
-pub(crate) async fn list(app: &App, _: &Operator) -> Result<Vec<ClientView>> {
+pub(crate) async fn list(app: &App, operator: &Operator) -> Result<Vec<ClientView>> {
+    operator.needs_site(Level::Admin)?;
     let mut clients = app.store.read().await?.clients().await?;
     clients.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(clients)
@@ -28,6 +30,7 @@ pub(crate) async fn issue(
     name: &Name,
     request: &ClientRequest,
 ) -> Result<Signed> {
+    operator.needs_site(Level::Admin)?;
     let (key, now) = (AgentKey::from_csr(&request.csr)?, app.now());
     let certificate = app.ca.sign_client(&key, name, now).map_err(pki::unsigned)?;
     let expires_at = now + SignedDuration::from_hours(24) * pki::CLIENT_DAYS;
@@ -46,6 +49,7 @@ pub(crate) async fn issue(
 }
 
 pub(crate) async fn revoke(app: &App, operator: &Operator, name: &Name) -> Result<()> {
+    operator.needs_site(Level::Admin)?;
     let mut tx = app.store.write().await?;
     if !tx.delete_client(name).await? {
         return Err(Error::NotFound(format!("there is no client named {name}")));

@@ -8,6 +8,7 @@ use std::{
 };
 
 use jiff::Timestamp;
+use lariat_model::access::ADMIN;
 
 use crate::{
     StartError,
@@ -95,7 +96,7 @@ impl DataDir {
                 "admin.token is too short to be safe: delete it to have a new one made".into(),
             ));
         }
-        tx.set_token("admin", sha256(token)).await?;
+        tx.set_token(ADMIN, sha256(token)).await?;
         tx.commit().await?;
 
         self.write("ca.pem", &certificate, 0o644)?;

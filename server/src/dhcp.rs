@@ -1,13 +1,14 @@
 //! DHCP's sockets, on the interfaces that the operator named. [`lariat_dhcp`] decides the answers.
 
 use std::{
+    collections::HashSet,
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use lariat_dhcp::{Answer, Arrival, Datagram, Leases, Network, Request, Silence, Throttle};
-use lariat_model::{event::Event, lease::LeaseKind};
+use lariat_model::{Mac, event::Event, explain::Stranger, lease::LeaseKind};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::{Domain, Socket, Type};
 use tokio::{net::UdpSocket, sync::oneshot, task::JoinSet};
@@ -22,6 +23,7 @@ use crate::{
 
 /// For a hall that powers on at once. The kernel gives no more than `net.core.rmem_max` and `wmem_max`.
 const BUFFER: usize = 4 << 20;
+const STRANGERS_A_MINUTE: usize = 120;
 
 /// Port 67 or 4011 of one interface.
 pub(crate) struct Listener {
@@ -36,6 +38,8 @@ struct State {
     throttle: Throttle,
     /// The last minute in which the log heard of trouble with a pool.
     warned_in: i64,
+    /// A minute, and those that were noted in it.
+    strangers: (i64, HashSet<Mac>),
 }
 
 /// Without `SO_REUSEADDR`, so that another DHCP server on the interface is an error and not a race.
@@ -64,7 +68,12 @@ pub(crate) async fn serve(
     listeners: Vec<Listener>,
 ) -> io::Result<()> {
     let (leases, throttle) = (leases.into_iter().collect(), Throttle::default());
-    let state = Arc::new(Mutex::new(State { leases, throttle, warned_in: 0 }));
+    let state = Arc::new(Mutex::new(State {
+        leases,
+        throttle,
+        warned_in: 0,
+        strangers: Default::default(),
+    }));
     let (mut outcome, ended) = oneshot::channel();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     std::thread::Builder::new().name("dhcp".into()).spawn(move || {
@@ -148,7 +157,13 @@ impl State {
             }
             tracing::debug!(%mac, "no DHCP answer: {silence}");
             let is_news = nic.is_some() && !silence.is_routine();
-            let news = is_news.then(|| Event::DhcpUnanswered { mac, reason: silence.to_string() });
+            let other_server =
+                if let Silence::OtherServerChosen(it) = silence { Some(it) } else { None };
+            let news = is_news.then(|| Event::DhcpUnanswered {
+                mac,
+                reason: silence.to_string(),
+                other_server,
+            });
             Answer { events: news.into_iter().collect(), ..Answer::default() }
         });
 
@@ -165,8 +180,22 @@ impl State {
             if let Some(address) = answer.borrowed {
                 app.directory.saw(nic.host, address.into());
             }
+        } else if let Some(client) = request.booting() {
+            let network = arrival.signs(request).first().copied().unwrap_or(Ipv4Addr::UNSPECIFIED);
+            self.note_stranger(app, Stranger { mac, client, network, at: now });
         }
         answer
+    }
+
+    /// It may be a host that boots from a NIC which nobody declared. Each is noted once a minute.
+    fn note_stranger(&mut self, app: &App, stranger: Stranger) {
+        let (minute, (noted_in, noted)) = (stranger.at.as_second() / 60, &mut self.strangers);
+        if std::mem::replace(noted_in, minute) != minute {
+            noted.clear();
+        }
+        if noted.len() < STRANGERS_A_MINUTE && noted.insert(stranger.mac) {
+            app.journal.post(Write::Stranger(stranger.into()));
+        }
     }
 
     /// Once a minute at most, so that no client can fill the log.

@@ -19,6 +19,8 @@ pub enum Error {
     #[error("{0}")]
     TooLarge(String),
     #[error("{0}")]
+    TooMany(String),
+    #[error("{0}")]
     Unauthenticated(String),
     #[error("{0}")]
     Forbidden(String),

@@ -2,6 +2,7 @@
 
 use lariat_model::{
     Name,
+    access::Level,
     inventory::Subnet,
     lease::{LeaseKind, LeaseView, OtherServer},
 };
@@ -14,10 +15,11 @@ const LONGEST_SEARCH: usize = 2_000;
 /// Those that have not ended, in the order of their addresses. `search` is looked for in each field.
 pub async fn list(
     app: &App,
-    _: &Operator,
+    operator: &Operator,
     subnet: Option<&Name>,
     search: &str,
 ) -> Result<Vec<LeaseView>> {
+    operator.needs_site(Level::Viewer)?;
     if search.len() > LONGEST_SEARCH {
         return Err(Error::Invalid(format!("a search has {LONGEST_SEARCH} bytes at most")));
     }
@@ -62,10 +64,11 @@ fn mentions(LeaseView { lease, subnet, host }: &LeaseView, text: &str) -> bool {
 /// hosts come and go: a machine with no open build is sent on to its disk.
 pub async fn other_servers_config(
     app: &App,
-    _: &Operator,
+    operator: &Operator,
     name: &Name,
     server: OtherServer,
 ) -> Result<String> {
+    operator.needs_site(Level::Viewer)?;
     let directory = directory::current(app).await;
     let subnet = subnet_named(&directory.subnets, name)?;
     let near = subnet.cidr.network();

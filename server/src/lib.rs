@@ -23,9 +23,11 @@ mod unattended;
 // Operations.
 pub mod import;
 pub mod sync;
-mod webhooks;
+pub mod webhooks;
 
 pub mod discovery;
+pub mod explain;
+pub mod overview;
 pub mod rollouts;
 pub mod service;
 
@@ -45,15 +47,16 @@ pub mod quorum;
 
 pub mod inventory;
 
-mod roles;
+pub mod roles;
 
 mod config;
 
+pub mod address_map;
 pub mod leases;
 
 mod directory;
 pub mod facts;
-mod images;
+pub mod images;
 mod ipam;
 
 mod clients;
@@ -71,6 +74,7 @@ mod blobs;
 mod bmc;
 mod executable;
 mod loaders;
+mod outbound;
 mod pki;
 mod store;
 mod templates;

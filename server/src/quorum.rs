@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     HostName, Name,
+    access::Level,
     api::Power,
     event::Event,
     inventory::Family,
@@ -26,7 +27,8 @@ const LAST_WORDS: SignedDuration = SignedDuration::from_secs(30);
 /// What a machine with no agent is given to restart.
 const RESTART: SignedDuration = SignedDuration::from_mins(10);
 
-pub async fn all(app: &App, _: &Operator) -> Result<Vec<Quorum>> {
+pub async fn all(app: &App, operator: &Operator) -> Result<Vec<Quorum>> {
+    operator.needs_site(Level::Viewer)?;
     let mut tx = app.store.read().await?;
     let mut quorums = of(&tx.quorum_roles().await?, &tx.hosts().await?, app.now());
     quorums.retain(|quorum| !quorum.members.is_empty());
@@ -95,7 +97,8 @@ pub(crate) fn heard_from(host: &HostRow) -> Option<Timestamp> {
 }
 
 /// Refuses if these hosts could not all go down together.
-pub(crate) async fn check(app: &App, _: &Operator, hosts: &[HostName]) -> Result<()> {
+pub(crate) async fn check(app: &App, operator: &Operator, hosts: &[HostName]) -> Result<()> {
+    operator.needs(Level::Operator)?;
     let mut tx = app.store.read().await?;
     let roles = tx.quorum_roles().await?;
     if roles.is_empty() {

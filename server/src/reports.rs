@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use lariat_model::{
     HostName, Secret,
+    access::Level,
     report::{Item, LARGEST_DIFF, LARGEST_TEXT, MOST_ITEMS, Recap, Report, Reporter, Run, Summary},
     text,
 };
@@ -12,7 +13,7 @@ use secrecy::ExposeSecret;
 use crate::{
     App, Result,
     access::{Operator, Tool},
-    app::{host_named, lock_host_known_as},
+    app::lock_host_known_as,
     inventory, roles,
     store::{HostId, Tx},
 };
@@ -23,13 +24,13 @@ const SHORTEST_MASKED: usize = 6;
 /// Newest first, from the one before `before`.
 pub async fn of(
     app: &App,
-    _: &Operator,
+    operator: &Operator,
     name: &HostName,
     before: i64,
     limit: u16,
 ) -> Result<Vec<Report>> {
     let mut tx = app.store.read().await?;
-    let host = host_named(&mut tx, name).await?;
+    let host = operator.host(Level::Viewer, &mut tx, name).await?;
     Ok(tx.reports_before(host.id, before, limit.into()).await?)
 }
 
@@ -52,7 +53,7 @@ pub async fn recap(app: &App, operator: &Operator, search: &str) -> Result<Vec<R
 /// Takes Puppet's or Ansible's, for the host with this short or full name.
 pub(crate) async fn upload(
     app: &App,
-    _: &Tool,
+    tool: &Tool,
     name: &str,
     reporter: Reporter,
     run: Run,
@@ -60,6 +61,7 @@ pub(crate) async fn upload(
     let run = cleaned(app, &mut app.store.read().await?, run).await?;
     let mut tx = app.store.write().await?;
     let host = lock_host_known_as(&mut tx, &[name]).await?;
+    tool.needs_host(Level::Operator, &host)?;
     tx.add_report(host.id, reporter, &run, app.now()).await?;
     tx.commit().await?;
     Ok(host.id)

@@ -88,7 +88,9 @@ impl Server {
         let (plain, secure) = http::routers(&app, pages(app.clone()));
         let mut tasks = JoinSet::new();
         tasks.spawn(http::serve(sockets.http, None, plain).map(Ok));
-        tasks.spawn(http::serve(sockets.https, Some(Arc::new(tls).into()), secure).map(Ok));
+        tasks.spawn(
+            http::serve(sockets.https, Some((Arc::new(tls).into(), app.clone())), secure).map(Ok),
+        );
         tasks.spawn(worker::run(app.clone()).map(Ok));
         tasks.spawn(power::watch::run(app.clone()).map(Ok));
         tasks.spawn(console::run(app.clone()).map(Ok));

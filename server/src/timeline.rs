@@ -1,16 +1,21 @@
-//! Writes events, and reads them back as a host's timeline.
+//! Writes events, and reads them back as a host's timeline and as the audit log.
 
 use std::{
     collections::HashMap,
     sync::{Mutex, PoisonError},
 };
 
-use lariat_model::{HostName, Name, api::Entry, event::Event};
+use lariat_model::{
+    HostName, Name,
+    access::{Audited, Level},
+    api::Entry,
+    event::Event,
+    text,
+};
 
 use crate::{
     App, Result,
     access::Operator,
-    app::host_named,
     store::{HostId, NewEvent, Tx, Write},
 };
 
@@ -26,6 +31,8 @@ pub(crate) enum Actor<'a> {
     /// Firmware or a live system, known by no more than its MAC.
     Machine,
     Server,
+    /// The repository that the server follows.
+    Git,
 }
 
 fn new_event(app: &App, actor: Actor<'_>, host: Option<HostId>, event: Event) -> NewEvent {
@@ -35,6 +42,7 @@ fn new_event(app: &App, actor: Actor<'_>, host: Option<HostId>, event: Event) ->
         Actor::Agent => "agent",
         Actor::Machine => "machine",
         Actor::Server => "lariat",
+        Actor::Git => "git",
     };
     NewEvent { host, at: app.now(), actor: actor.into(), event }
 }
@@ -76,19 +84,37 @@ impl RateLimit {
 /// The entries after the one numbered `after`, oldest first.
 pub(crate) async fn after(
     app: &App,
-    _: &Operator,
+    operator: &Operator,
     name: &HostName,
     after: i64,
     limit: u16,
 ) -> Result<Vec<Entry>> {
     let mut tx = app.store.read().await?;
-    let host = host_named(&mut tx, name).await?;
+    let host = operator.host(Level::Viewer, &mut tx, name).await?;
     Ok(tx.events_after(host.id, after, limit.into()).await?)
 }
 
 /// The latest entries, newest first.
-pub async fn latest(app: &App, _: &Operator, name: &HostName, limit: u16) -> Result<Vec<Entry>> {
+pub async fn latest(
+    app: &App,
+    operator: &Operator,
+    name: &HostName,
+    limit: u16,
+) -> Result<Vec<Entry>> {
     let mut tx = app.store.read().await?;
-    let host = host_named(&mut tx, name).await?;
+    let host = operator.host(Level::Viewer, &mut tx, name).await?;
     Ok(tx.latest_events(host.id, limit.into()).await?)
+}
+
+/// The audit log's entries before the one numbered `before`, newest first.
+pub async fn audit(
+    app: &App,
+    operator: &Operator,
+    search: &str,
+    before: i64,
+    limit: u16,
+) -> Result<Vec<Audited>> {
+    operator.needs_site(Level::Admin)?;
+    let search = text::line(search, 200).to_lowercase();
+    Ok(app.store.read().await?.audited_before(before, &search, limit.into()).await?)
 }

@@ -14,7 +14,6 @@ use lariat_model::{
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::lock_host_named,
     pki::{self, AgentKey, Ca},
     provision::credentials::{Caller, Intent, identify},
     reports, roles,
@@ -134,7 +133,7 @@ fn news(before: Option<LastRun>, run: &Run) -> Vec<ConfigEvent> {
 pub async fn ask_for_run(app: &App, operator: &Operator, name: &HostName) -> Result<String> {
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
-    let host = lock_host_named(&mut tx, name).await?;
+    let host = operator.lock_host(&mut tx, name).await?;
     if host.config.last_run.is_none() {
         let why =
             "has no agent that keeps it configured: provision it, or run `lariat host enroll`";

@@ -8,7 +8,10 @@ use tokio::{
     time::{Instant, MissedTickBehavior},
 };
 
-use crate::{App, Result, directory, images, provision::steps, roles, rollouts, sync, webhooks};
+use crate::{
+    App, Result, directory, images, inventory::census, provision::steps, roles, rollouts, sync,
+    webhooks,
+};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const TRIM_EVERY: Duration = Duration::from_secs(600);
@@ -87,7 +90,10 @@ async fn look(app: &App, jobs: &mut Jobs) -> Result<()> {
 }
 
 async fn trim(app: App) -> Result<()> {
+    census::keep_up(&app).await?;
     let mut tx = app.store.write().await?;
+    tx.trim_host_changes().await?;
+    tx.trim_strangers().await?;
     tx.trim_events(app.now()).await?;
     tx.trim_passes(app.now()).await?;
     tx.commit().await?;

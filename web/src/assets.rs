@@ -16,12 +16,15 @@ const STYLE: &str = concat!(
     include_str!("../assets/base.css"),
     include_str!("../assets/components.css"),
     include_str!("../assets/pages.css"),
+    include_str!("../assets/catalog.css"),
     include_str!("../assets/console.css"),
+    include_str!("../assets/fleet.css"),
     include_str!("../assets/health.css"),
     include_str!("../assets/import.css"),
     include_str!("../assets/reports.css"),
     include_str!("../assets/rollouts.css"),
     include_str!("../assets/service.css"),
+    include_str!("../assets/settings.css"),
 );
 
 /// Empty if `build.rs` did not find it, as are its style sheet and its licence.

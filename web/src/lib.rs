@@ -4,6 +4,7 @@
 //! page works as plain HTML; `assets/lariat.js` keeps it up to date by fetching its live part again.
 
 mod assets;
+mod catalog;
 mod cookie;
 mod discovery;
 mod format;
@@ -16,6 +17,7 @@ mod page;
 mod pager;
 mod reports;
 mod rollouts;
+mod settings;
 mod sign_in;
 mod subnets;
 mod sync;
@@ -53,15 +55,15 @@ pub fn pages(app: App) -> Router {
         .merge(reports::routes())
         .merge(rollouts::routes())
         .merge(sync::routes())
-        .route("/subnets", get(subnets::page))
-        .route("/subnets/release", post(subnets::release))
+        .merge(subnets::routes())
+        .merge(catalog::routes())
+        .merge(settings::routes())
         .route("/leases", get(leases::page))
         .route("/fragments/leases", get(leases::fragment))
         .route("/fragments/hosts", get(list::fragment))
         .route("/fragments/hosts/{name}", get(detail::fragment))
         .route("/fragments/twin", post(edit::twin))
-        .route("/sign-in", get(sign_in::page).post(sign_in::with_token))
-        .route("/sign-out", post(sign_in::sign_out))
+        .merge(sign_in::routes())
         .route("/assets/{name}", get(assets::serve))
         .fallback(async || page::Trouble::not_found())
         .method_not_allowed_fallback(async || page::Trouble::wrong_method())

@@ -2,7 +2,8 @@
 
 use askama::Template;
 use axum::{
-    Extension,
+    Extension, Router,
+    routing::{get, post},
     extract::{Request, State},
     http::{HeaderMap, Method},
     response::{IntoResponse, Redirect, Response},
@@ -16,6 +17,10 @@ use crate::{
     page::{self, Params, Result},
     visitor::{self, NoFields, Posted},
 };
+
+pub(crate) fn routes() -> Router<App> {
+    Router::new().route("/sign-in", get(page).post(with_token)).route("/sign-out", post(sign_out))
+}
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]

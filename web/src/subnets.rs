@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 
 use askama::Template;
-use axum::response::Response;
+use axum::{Router, response::Response, routing::{get, post}};
 use lariat_model::{api::SubnetView, inventory::Kind, plan::Owned, text};
-use lariat_server::inventory;
+use lariat_server::{App, inventory};
 use serde::Deserialize;
 
 use crate::{
@@ -13,6 +13,10 @@ use crate::{
     page::Result,
     visitor::{Posted, Visitor},
 };
+
+pub(crate) fn routes() -> Router<App> {
+    Router::new().route("/subnets", get(page)).route("/subnets/release", post(release))
+}
 
 #[derive(Template)]
 #[template(path = "subnets.html")]

@@ -1,8 +1,6 @@
 //! Who is signed in, and the forms that they send. A handler gets an operator from [`Visitor`]
 //! or, with the CSRF token checked, from [`Posted`].
 
-use std::time::Duration;
-
 use askama::Template;
 use axum::{
     Extension, RequestPartsExt,
@@ -11,7 +9,7 @@ use axum::{
     http::{StatusCode, request::Parts},
     response::{IntoResponse, Redirect, Response},
 };
-use lariat_model::Size;
+use lariat_model::{Size, access::Level};
 use lariat_server::{
     App, Peer,
     access::{self, Operator, Session},
@@ -31,8 +29,6 @@ pub(crate) struct Visitor {
     pub(crate) peer: Peer,
     pub(crate) notice: Option<Notice>,
     session: Session,
-    /// The cookie's.
-    secret: String,
 }
 
 impl Visitor {
@@ -48,11 +44,18 @@ impl Visitor {
         self.session.accepts_csrf_token(sent)
     }
 
-    /// Waits until the session has expired or been signed out of, on any server.
-    pub(crate) async fn departure(self) {
-        while !matches!(access::session(&self.app, &self.secret).await, Ok(None)) {
-            tokio::time::sleep(Duration::from_secs(2)).await;
-        }
+    // These three only choose what to draw. The operations decide.
+
+    pub(crate) fn is_operator(&self) -> bool {
+        self.operator().needs(Level::Operator).is_ok()
+    }
+
+    pub(crate) fn sees_site(&self) -> bool {
+        self.operator().needs_site(Level::Viewer).is_ok()
+    }
+
+    pub(crate) fn is_site_admin(&self) -> bool {
+        self.operator().needs_site(Level::Admin).is_ok()
     }
 
     /// Renders a whole page, which uses up the notice.
@@ -79,7 +82,7 @@ impl FromRequestParts<App> for Visitor {
         let session = session.map_err(|error| Trouble::from(error).into_response())?;
         let session = session.ok_or_else(|| to_sign_in(parts))?;
         let notice = cookie::NOTICE.read(peer, &parts.headers).and_then(Notice::decode);
-        Ok(Self { app: app.clone(), peer, notice, session, secret: secret.into() })
+        Ok(Self { app: app.clone(), peer, notice, session })
     }
 }
 

@@ -138,8 +138,10 @@ async fn prepare(
 
 async fn resolve(order: &Install, begun: Option<&Disk>) -> Result<Drive, Failure> {
     let drives = disks::survey().await.map_err(Failure::unexpected)?;
-    let drive = disks::choose(&drives, order)?;
-    disks::may_overwrite(drive, &disks::inspect(drive).await, order, begun)?;
+    let of_the_disks = |failure| Failure { of_the_disks: true, ..failure };
+    let drive = disks::choose(&drives, order).map_err(of_the_disks)?;
+    disks::may_overwrite(drive, &disks::inspect(drive).await, order, begun)
+        .map_err(of_the_disks)?;
     Ok(drive.clone())
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -9,7 +10,7 @@ use crate::{
     inventory::{Architecture, Family, Image, ImageFiles, ImageSource},
 };
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ImageStatus {
     /// What a build of the image's first architecture would boot. None until all have been pulled.
     pub release: Option<Release>,
@@ -20,7 +21,7 @@ pub struct ImageStatus {
     pub pull: Option<Pull>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Release {
     /// None for local files: see [`Self::version`].
     pub version: Option<String>,
@@ -44,7 +45,7 @@ impl Release {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum Pull {
     Running { file: String, done: Size, total: Option<Size> },
@@ -53,7 +54,7 @@ pub enum Pull {
 }
 
 /// The image that a host's disk was written from, as it was then.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct BuiltFrom {
     pub image: Name,
     pub family: Family,
@@ -70,7 +71,7 @@ impl fmt::Display for BuiltFrom {
 }
 
 /// A version whose files the server holds, and who uses it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ImageVersion {
     pub family: Family,
     /// As in [`BuiltFrom`].
@@ -87,7 +88,7 @@ pub struct ImageVersion {
     pub built: Vec<HostName>,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PruneRequest {
     /// Say what would be removed, and remove nothing.
@@ -96,7 +97,7 @@ pub struct PruneRequest {
     pub include_built: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Pruned {
     pub versions: Vec<ImageVersion>,
     /// With those of no version: earlier agents, and uploads and downloads that came to nothing.

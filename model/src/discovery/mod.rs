@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, fmt, net::IpAddr};
 
 use jiff::Timestamp;
 pub use pattern::NamePattern;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -17,11 +18,12 @@ use crate::{
 };
 
 /// A host's `discovered`, which it has until it is adopted.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sighting {
     pub subnet: Name,
     /// Its lease from the subnet's pool.
     pub address: IpAddr,
+    #[schemars(with = "crate::Time")]
     pub first_seen: Timestamp,
     /// None until its agent has reported.
     pub hardware: Option<Hardware>,
@@ -92,7 +94,7 @@ pub fn stand_in(mac: Mac) -> Result<(HostName, Host), crate::Invalid> {
     Ok((name, Host::new("discovered".parse()?, vec![mac])))
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AdoptRequest {
     /// In the order in which they are to be numbered.
@@ -118,13 +120,13 @@ fn yes() -> bool {
     true
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AdoptReply {
     pub hosts: Vec<Adopted>,
     pub target: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Adopted {
     pub was: HostName,
     pub name: HostName,

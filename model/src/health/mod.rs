@@ -9,6 +9,7 @@ use std::fmt;
 pub use event::HealthEvent;
 use jiff::Timestamp;
 pub use part::{MissingPart, Part, PartKind, Replacement};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use watch::Watch;
 
@@ -28,7 +29,7 @@ words! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sensor {
     pub name: String,
     /// What it watches: `Temperature`, `Power Supply`.
@@ -42,7 +43,7 @@ pub struct Sensor {
     pub states: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Thresholds {
     pub non_critical: Option<f64>,
     pub critical: Option<f64>,
@@ -77,7 +78,7 @@ fn short(value: f64) -> f64 {
 }
 
 /// The BMC's system event log.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EventLog {
     /// Newest first.
     pub entries: Vec<LogEntry>,
@@ -115,10 +116,11 @@ pub fn entries(count: u16) -> String {
     format!("{count} {}", if count == 1 { "entry" } else { "entries" })
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LogEntry {
     pub id: u16,
     /// By the BMC's clock, read as UTC. None if that had not been set.
+    #[schemars(with = "Option<crate::Time>")]
     pub at: Option<Timestamp>,
     pub sensor: String,
     pub description: String,
@@ -128,7 +130,7 @@ pub struct LogEntry {
 }
 
 /// It takes one of the two.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClearRequest {
     /// Clear the log only if it is as it was when it had this mark.
@@ -137,7 +139,7 @@ pub struct ClearRequest {
     pub unread: bool,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct ClearReply {
     /// How many entries it held.
     pub cleared: u16,
@@ -148,7 +150,7 @@ words! {
 }
 
 /// The identify light, as it is asked for and as it was set.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Identify {
     pub light: Light,
@@ -167,7 +169,7 @@ impl fmt::Display for Identify {
     }
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct ResetReply {
     /// Many BMCs restart before they reply, so false is no failure.
     pub acknowledged: bool,
@@ -183,9 +185,10 @@ impl ResetReply {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AcknowledgeRequest {
     /// The latest `since` that the operator has seen. What went missing after it stays.
+    #[schemars(with = "Option<crate::Time>")]
     pub up_to: Option<Timestamp>,
 }

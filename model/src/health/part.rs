@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -17,7 +18,7 @@ words! {
     PartKind { Disk = "disk", Dimm = "dimm", Nic = "nic" }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Part {
     pub kind: PartKind,
     /// A NIC's is its permanent MAC.
@@ -47,10 +48,11 @@ impl fmt::Display for Part {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MissingPart {
     #[serde(flatten)]
     pub part: Part,
+    #[schemars(with = "crate::Time")]
     pub since: Timestamp,
 }
 

@@ -76,7 +76,7 @@ impl fmt::Display for DiskSelector {
 }
 
 /// A whole disk, as a machine reports it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Disk {
     /// `/dev/sda`, which may be another disk after the next boot.

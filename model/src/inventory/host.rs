@@ -89,7 +89,7 @@ with_group_keys! {
 }
 
 /// A host's group keys after inheritance.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Effective {
     pub image: Option<Name>,
     pub subnets: Vec<Name>,

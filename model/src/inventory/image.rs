@@ -61,7 +61,7 @@ words! {
 }
 
 /// The files that a build serves, which must all be of one release.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ImageFiles {
     pub kernel: Digest,
     pub initramfs: Digest,

@@ -1,6 +1,6 @@
 //! Subnets.
 
-use std::{fmt, net::IpAddr, str::FromStr};
+use std::{collections::BTreeMap, fmt, net::IpAddr, str::FromStr};
 
 use ipnet::IpNet;
 use schemars::JsonSchema;
@@ -25,6 +25,9 @@ pub struct Subnet {
     /// Where hosts' addresses are allocated. By default, all that is usable.
     #[serde(default, skip_serializing_if = "is_default")]
     pub range: Option<AddressRange>,
+    /// Addresses of things that are no hosts, each with what it is. No host or lease gets one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reservations: BTreeMap<IpAddr, String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub dhcp: Option<Dhcp>,
     /// Where machines that are no host get their leases.
@@ -93,7 +96,12 @@ impl Subnet {
         self.pool.is_some_and(|pool| pool.contains(address))
     }
 
-    /// Addresses that the subnet's own keys say are some other machine's.
+    /// Whether the subnet's own keys say that it is some other machine's.
+    pub fn sets_aside(&self, address: IpAddr) -> bool {
+        self.reservations.contains_key(&address) || self.services().any(|it| it == address)
+    }
+
+    /// Its routers, and its DNS and NTP servers.
     pub fn services(&self) -> impl Iterator<Item = IpAddr> {
         let routers = self.routes.iter().map(|route| &route.via);
         self.gateway.iter().chain(&self.dns).chain(&self.ntp).chain(routers).copied()

@@ -4,6 +4,7 @@
 mod step;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use step::Step;
 
@@ -73,7 +74,7 @@ words! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub step: Step,
     pub cause: String,
@@ -82,7 +83,7 @@ pub struct Failure {
     pub log: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Build {
     #[serde(default)]
     pub grant: Grant,
@@ -91,6 +92,7 @@ pub struct Build {
     pub outcome: Option<Outcome>,
     pub failure: Option<Failure>,
     /// When the present step is given up.
+    #[schemars(with = "crate::Time")]
     pub deadline: Timestamp,
     /// It failed for no other reason than that the deadline passed.
     pub timed_out: bool,
@@ -101,9 +103,12 @@ pub struct Build {
     pub has_bmc: bool,
     /// Where a cancellation that wrote nothing leaves the host, and so does a grant that is `done`.
     pub state_before: HostState,
+    #[schemars(with = "crate::Time")]
     pub opened_at: Timestamp,
+    #[schemars(with = "Option<crate::Time>")]
     pub closed_at: Option<Timestamp>,
     /// `built` says that the disk was written; this says that it booted.
+    #[schemars(with = "Option<crate::Time>")]
     pub first_check_in: Option<Timestamp>,
     /// A custom installer does the work. To be given its answers is its leave to write, so it
     /// skips [`Step::Checks`], and no check-in follows.

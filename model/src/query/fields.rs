@@ -12,7 +12,10 @@ use crate::{
     text,
 };
 
-const OF_HOST: &[&str] = &[
+/// A search sees no more of a value, since the server keeps what is searched in memory.
+const LONGEST_VALUE: usize = 4_096;
+
+pub const OF_HOST: &[&str] = &[
     "name",
     "state",
     "group",
@@ -30,7 +33,7 @@ const OF_HOST: &[&str] = &[
     "build",
     "last_report",
 ];
-const OF_FACTS: &[&str] =
+pub const OF_FACTS: &[&str] =
     &["vendor", "model", "serial", "cpus", "memory", "disks", "disk", "switch", "port", "os"];
 
 /// Lariat's name for a field that Foreman has too.
@@ -63,7 +66,7 @@ pub(super) fn check(field: &str) -> Result<(), String> {
     Err(format!("the fields are {fields}, params.NAME and facts.PATH"))
 }
 
-pub(super) fn is_of_facts(field: &str) -> bool {
+pub fn is_of_facts(field: &str) -> bool {
     OF_FACTS.contains(&field) || field.starts_with("facts.")
 }
 
@@ -78,16 +81,21 @@ pub(super) fn canonical(field: &str, value: &str) -> String {
     respelled.unwrap_or_else(|| value.into())
 }
 
-pub(super) fn values(
-    host: &HostView,
-    FactsView { hardware, facts, .. }: &FactsView,
-    field: &str,
-) -> Vec<String> {
-    fn all<T: ToString>(values: impl IntoIterator<Item = T>) -> Vec<String> {
-        values.into_iter().map(|value| value.to_string().to_lowercase()).collect()
+/// In lower case. The fields [of facts](is_of_facts) need no host.
+pub fn values(host: Option<&HostView>, facts: &FactsView, field: &str) -> Vec<String> {
+    match host {
+        Some(host) if !is_of_facts(field) => of_host(host, field),
+        _ => of_facts(facts, field),
     }
+}
+
+fn all<T: ToString>(values: impl IntoIterator<Item = T>) -> Vec<String> {
+    let cut = |text: String| text[..text.floor_char_boundary(LONGEST_VALUE)].to_lowercase();
+    values.into_iter().map(|value| cut(value.to_string())).collect()
+}
+
+fn of_host(host: &HostView, field: &str) -> Vec<String> {
     let status = &host.status;
-    let neighbours = || hardware.nics.iter().filter_map(|nic| nic.neighbour.as_ref());
     match field {
         "name" => all([host.name.as_str(), &status.fqdn]),
         "state" => all([status.state]),
@@ -108,6 +116,16 @@ pub(super) fn values(
         "subnet" => all(status.addresses.keys()),
         "build" => all([status.state == HostState::Building]),
         "last_report" => all(status.config.last_report.map(Timestamp::as_second)),
+        _ => all(field
+            .strip_prefix("params.")
+            .and_then(|it| status.effective.params.get(it))
+            .map(plain)),
+    }
+}
+
+fn of_facts(FactsView { hardware, facts, .. }: &FactsView, field: &str) -> Vec<String> {
+    let neighbours = || hardware.nics.iter().filter_map(|nic| nic.neighbour.as_ref());
+    match field {
         "os" => all(facts.get("os").and_then(|os| os["name"].as_str())),
         "vendor" => all(&hardware.vendor),
         "model" => all(&hardware.model),
@@ -118,16 +136,12 @@ pub(super) fn values(
         "disk" => all(hardware.disks.iter().flat_map(|disk| disk.model.iter().chain(&disk.serial))),
         "switch" => all(neighbours().map(|neighbour| &neighbour.switch)),
         "port" => all(neighbours().map(|neighbour| &neighbour.port)),
-        _ => match field.split_once('.') {
-            Some(("params", key)) => all(status.effective.params.get(key).map(plain)),
-            Some(("facts", path)) => {
-                let mut keys = path.split('.');
-                let top = keys.next().and_then(|key| facts.get(key));
-                let fact = top.and_then(|top| keys.try_fold(top, |value, key| value.get(key)));
-                all(fact.filter(|fact| !fact.is_object()).map(plain))
-            }
-            _ => Vec::new(),
-        },
+        _ => {
+            let mut keys = field.split('.').skip(1);
+            let top = keys.next().and_then(|key| facts.get(key));
+            let fact = top.and_then(|top| keys.try_fold(top, |value, key| value.get(key)));
+            all(fact.filter(|fact| !fact.is_object()).map(plain))
+        }
     }
 }
 

@@ -9,11 +9,12 @@
 //! ```
 
 mod fields;
+mod matcher;
 
 use std::{iter::Peekable, str::FromStr, vec::IntoIter};
 
-use fields::canonical;
-use wildmatch::WildMatch;
+pub use fields::{OF_FACTS, OF_HOST, is_of_facts, values};
+pub use matcher::Matcher;
 
 use crate::{
     Invalid, Size,
@@ -56,64 +57,18 @@ words! {
 }
 
 impl Query {
-    /// For a query that does not [ask for facts](Self::needs_facts).
-    pub fn matches(&self, host: &HostView) -> bool {
-        self.matches_with(host, &FactsView::default())
-    }
-
     /// Case is ignored. A field with several values (`mac`, `ip`) matches when any does.
-    pub fn matches_with(&self, host: &HostView, facts: &FactsView) -> bool {
-        let values = |field| fields::values(host, facts, field);
-        match self {
-            Self::Any(queries) => queries.iter().any(|query| query.matches_with(host, facts)),
-            Self::All(queries) => queries.iter().all(|query| query.matches_with(host, facts)),
-            Self::Not(query) => !query.matches_with(host, facts),
-            Self::Word(word) => {
-                let mut values =
-                    ["name", "state", "group", "mac", "ip"].into_iter().flat_map(values);
-                let mac = canonical("mac", word);
-                values.any(|value| value.contains(word.as_str()) || value == mac)
-            }
-            Self::Has(field) => !values(field).is_empty(),
-            Self::Compare { field, operator, value } => {
-                operator.holds(&values(field), &canonical(field, value))
-            }
-        }
+    pub fn matches(&self, host: &HostView, facts: &FactsView) -> bool {
+        let mut all = Vec::new();
+        let matcher = self.prepare(&mut |field| {
+            all.push(values(Some(host), facts, field));
+            all.len() - 1
+        });
+        matcher.matches(&|&at| all[at].iter().map(String::as_str))
     }
 
     fn unless(self, is_negated: bool) -> Self {
         if is_negated { Self::Not(Box::new(self)) } else { self }
-    }
-
-    pub fn needs_facts(&self) -> bool {
-        match self {
-            Self::Any(queries) | Self::All(queries) => queries.iter().any(Self::needs_facts),
-            Self::Not(query) => query.needs_facts(),
-            Self::Word(_) => false,
-            Self::Has(field) | Self::Compare { field, .. } => fields::is_of_facts(field),
-        }
-    }
-}
-
-impl Operator {
-    fn holds(self, values: &[String], wanted: &str) -> bool {
-        let order = |value: &str| value.parse::<f64>().ok()?.partial_cmp(&wanted.parse().ok()?);
-        let mut orders = values.iter().filter_map(|value| order(value));
-        match self {
-            Self::Equals => values.iter().any(|value| value == wanted),
-            Self::Contains => {
-                let pattern = (wanted.contains(['*', '%']))
-                    .then(|| WildMatch::new(&wanted.replace('%', "*")));
-                let fits = |value: &str| pattern.as_ref().is_some_and(|it| it.matches(value));
-                values.iter().any(|value| value.contains(wanted) || fits(value))
-            }
-            Self::Differs => !Self::Equals.holds(values, wanted),
-            Self::Lacks => !Self::Contains.holds(values, wanted),
-            Self::AtLeast => orders.any(|order| order.is_ge()),
-            Self::AtMost => orders.any(|order| order.is_le()),
-            Self::Above => orders.any(|order| order.is_gt()),
-            Self::Below => orders.any(|order| order.is_lt()),
-        }
     }
 }
 
@@ -307,7 +262,7 @@ mod tests {
         });
         let facts = facts.as_object().unwrap().clone();
         let facts = FactsView { updated_at: None, hardware: Hardware::from_facts(&facts), facts };
-        query.parse::<Query>().unwrap().matches_with(&serde_json::from_value(host).unwrap(), &facts)
+        query.parse::<Query>().unwrap().matches(&serde_json::from_value(host).unwrap(), &facts)
     }
 
     #[test]
@@ -335,10 +290,9 @@ mod tests {
             "switch = sw-a1 port = gi1/0/7",
             "facts.disks.sda.model = PM883",
         ] {
-            assert!(finds(query) && query.parse::<Query>().unwrap().needs_facts(), "{query}");
+            assert!(finds(query), "{query}");
         }
         assert!(!finds("serial ~ a or cpus > 0 or facts.disks ~ sda or facts.no.such = 1"));
-        assert!(!"name = a".parse::<Query>().unwrap().needs_facts());
     }
 
     #[test]

@@ -9,6 +9,7 @@ use std::{collections::BTreeMap, fmt};
 
 pub use course::{Sight, Verdict};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use strategy::{Amount, Pause, Span, Stage, Step, Strategy};
 
@@ -47,7 +48,7 @@ words! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Rollout {
     pub kind: Purpose,
     pub state: State,
@@ -55,6 +56,7 @@ pub struct Rollout {
     /// The place of the present stage, from 0.
     pub stage: usize,
     /// None for a pause that someone must end.
+    #[schemars(with = "Option<crate::Time>")]
     pub paused_until: Option<Timestamp>,
     /// Why it has failed, or what it is waiting for.
     pub note: Option<String>,
@@ -65,14 +67,17 @@ pub struct Rollout {
     pub by: String,
     /// The Git commit that began it.
     pub commit: Option<String>,
+    #[schemars(with = "crate::Time")]
     pub started_at: Timestamp,
     /// When a host or a person last moved it on.
+    #[schemars(with = "crate::Time")]
     pub moved_at: Timestamp,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Participant {
     pub state: Turn,
+    #[schemars(with = "crate::Time")]
     pub since: Timestamp,
     pub error: Option<String>,
 }
@@ -104,7 +109,7 @@ impl Participant {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RolloutView {
     pub id: i64,
     #[serde(flatten)]
@@ -117,7 +122,7 @@ pub struct RolloutView {
     pub hosts: Vec<ParticipantView>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ParticipantView {
     pub name: HostName,
     #[serde(flatten)]
@@ -145,7 +150,7 @@ impl RolloutView {
 }
 
 /// The body of `POST /v1/rollouts`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StartRequest {
     pub kind: Purpose,
@@ -167,8 +172,9 @@ words! {
 }
 
 /// The body of `POST /v1/rollouts/ID/COMMAND`.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "RolloutOptions")]
 pub struct Options {
     /// Go on without the hosts that stopped it, and do not try them again.
     pub skip: bool,

@@ -29,7 +29,8 @@ pub struct Strategy {
 }
 
 /// One step, for a known number of hosts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "RolloutStage")]
 pub struct Stage {
     /// How many have the change once it is over.
     pub hosts: usize,

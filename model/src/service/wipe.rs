@@ -3,6 +3,7 @@
 //! A disk is named by its serial number or by its WWN, and never by its device, which may be
 //! another disk after the next boot.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Name, Size, identity::Identity, inventory::Disk, text, words};
@@ -29,7 +30,7 @@ impl WipeMethod {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WipeRequest {
     /// Serial numbers or WWNs. Nothing stands for all disks.

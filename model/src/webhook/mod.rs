@@ -5,6 +5,7 @@ mod topic;
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use topic::{SETS, Topic, kinds};
 
@@ -14,7 +15,7 @@ use crate::{Name, Secret, api::View, words};
 pub const SECRET_PREFIX: &str = "whsec_";
 
 /// The body of a PUT. A `url` or a `secret` that is left out or masked stays as it is.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Webhook {
     /// A secret too, since many services put their token in it.
@@ -24,7 +25,7 @@ pub struct Webhook {
     pub events: Option<Vec<Topic>>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct WebhookStatus {
     /// The URL's scheme, host and port.
     pub origin: String,
@@ -34,6 +35,7 @@ pub struct WebhookStatus {
     pub given_up: u64,
     /// Of the latest attempt, if that failed.
     pub error: Option<String>,
+    #[schemars(with = "Option<crate::Time>")]
     pub last_delivered: Option<Timestamp>,
 }
 
@@ -46,17 +48,20 @@ impl WebhookStatus {
 pub type WebhookView = View<Name, Webhook, WebhookStatus>;
 
 /// One event, on its way to one webhook.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Delivery {
     /// The `webhook-id` header of every attempt.
     pub id: String,
     pub kind: String,
     pub host: Option<String>,
+    #[schemars(with = "crate::Time")]
     pub created_at: Timestamp,
     pub state: DeliveryState,
     pub attempts: u32,
+    #[schemars(with = "Option<crate::Time>")]
     pub last_attempt: Option<Timestamp>,
     /// While it is pending: the soonest that it is tried.
+    #[schemars(with = "Option<crate::Time>")]
     pub next_attempt: Option<Timestamp>,
     /// The HTTP status of the last answer.
     pub status: Option<u16>,

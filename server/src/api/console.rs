@@ -3,7 +3,7 @@
 use axum::{
     Extension, Json, Router,
     extract::{
-        Path, State,
+        State,
         ws::{WebSocketUpgrade, rejection::WebSocketUpgradeRejection},
     },
     response::Response,
@@ -11,6 +11,7 @@ use axum::{
 };
 use lariat_model::{
     HostName,
+    access::Level,
     api::Page,
     console::{Record, RecordText},
 };
@@ -20,7 +21,7 @@ use crate::{
     App, Error, Result,
     access::Operator,
     console::{self, Tether, Viewer},
-    http::Parsed,
+    http::{Parsed, Path},
 };
 
 pub(super) fn routes() -> Router<App> {
@@ -37,13 +38,14 @@ async fn socket(
     Extension(tether): Extension<Tether>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response> {
+    operator.host(Level::Operator, &mut app.store.read().await?, &name).await?;
     let upgrade = upgrade.map_err(|_| {
         Error::Invalid(format!(
             "this route is a WebSocket: use `lariat host console {name}`, and have any proxy pass `Upgrade` on"
         ))
     })?;
     let viewer = Viewer::join(&app, &operator, &name).await?;
-    Ok(viewer.serve(upgrade, tether, std::future::pending()))
+    Ok(viewer.serve(upgrade, tether))
 }
 
 async fn records(
@@ -52,12 +54,7 @@ async fn records(
     Parsed(name): Parsed<HostName>,
     paging: Paging,
 ) -> Result<Json<Page<Record>>> {
-    let before = match paging.cursor.as_str() {
-        "" => i64::MAX,
-        cursor => {
-            cursor.parse().map_err(|_| Error::Invalid("`cursor` is a page's `next`".into()))?
-        }
-    };
+    let before = paging.before()?;
     let records = console::records(&app, &operator, &name).await?.into_iter();
     Ok(Json(
         paging.page(records.filter(|record| record.id < before), |record| record.id.to_string()),

@@ -1,25 +1,25 @@
-//! Leases, the settings for other DHCP servers, and the doctor.
+//! Leases, address maps, the settings for other DHCP servers, and the doctor.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use axum::{
     Json, Router,
-    extract::{Path, State},
+    extract::State,
     routing::{get, post},
 };
 use lariat_model::{
     Name,
     api::Page,
     doctor::{Diagnosis, Examination},
-    lease::LeaseView,
+    lease::{LeaseView, UsedAddress},
 };
 
 use super::paging::Paging;
 use crate::{
     App, Error, Result,
     access::Operator,
-    doctor,
-    http::{Body, Parsed},
+    address_map, doctor,
+    http::{Body, Parsed, Path},
     leases,
 };
 
@@ -28,6 +28,7 @@ pub(super) fn routes() -> Router<App> {
         .route("/leases", get(all_leases))
         .route("/subnets/{name}/leases", get(subnets_leases))
         .route("/subnets/{name}/dhcp-config/{server}", get(other_servers_config))
+        .route("/subnets/{name}/addresses", get(addresses))
         .route("/doctor", post(examine))
 }
 
@@ -73,4 +74,18 @@ async fn examine(
     Body(examination): Body<Examination>,
 ) -> Result<Json<Diagnosis>> {
     doctor::examine(&app, &operator, examination).await.map(Json)
+}
+
+async fn addresses(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<Name>,
+    paging: Paging,
+) -> Result<Json<Page<UsedAddress>>> {
+    let after = Some(&paging.cursor).filter(|it| !it.is_empty()).map(|it| it.parse::<IpAddr>());
+    let after = after
+        .transpose()
+        .map_err(|_| Error::Invalid("`cursor` is the `next` of the page before".into()))?;
+    let rest = address_map::of(&app, &operator, &name).await?.into_iter();
+    Ok(Json(paging.page(rest.filter(|it| Some(it.address) > after), |it| it.address.to_string())))
 }

@@ -1,8 +1,8 @@
-//! What can be done to one host, and read of it.
+//! What can be done to one host, and read of it or of them all.
 
 use axum::{
     Json, Router,
-    extract::{Path, State},
+    extract::State,
     http::{StatusCode, header},
     response::IntoResponse,
     routing::{get, post},
@@ -10,6 +10,8 @@ use axum::{
 use lariat_model::{
     HostName,
     api::{Entry, FactsView, Page, ProvisionReply, ProvisionRequest, Rendering},
+    explain::Explanation,
+    fleet::Overview,
     lifecycle::Build,
 };
 
@@ -17,9 +19,9 @@ use super::paging::Paging;
 use crate::{
     App, Error, Result,
     access::Operator,
-    facts,
-    http::{Body, Parsed},
-    inventory, provision, roles, timeline,
+    explain, facts,
+    http::{Body, Parsed, Path},
+    inventory, overview, provision, roles, timeline,
 };
 
 pub(super) fn routes() -> Router<App> {
@@ -27,6 +29,8 @@ pub(super) fn routes() -> Router<App> {
         .route("/hosts/{name}/provision", post(provision))
         .route("/hosts/{name}/cancel", post(cancel))
         .route("/hosts/{name}/forget", post(forget))
+        .route("/overview", get(overview))
+        .route("/hosts/{name}/explain", get(explain))
         .route("/hosts/{name}/facts", get(facts))
         .route("/hosts/{name}/events", get(events))
         .route("/hosts/{name}/render/{what}", get(render))
@@ -92,4 +96,16 @@ async fn render(
         Rendering::Ignition | Rendering::Config | Rendering::Live => "application/json",
     };
     Ok(([(header::CONTENT_TYPE, kind)], roles::show(&app, &operator, &name.parse()?, what).await?))
+}
+
+async fn explain(
+    State(app): State<App>,
+    operator: Operator,
+    Parsed(name): Parsed<HostName>,
+) -> Result<Json<Explanation>> {
+    explain::of(&app, &operator, &name).await.map(Json)
+}
+
+async fn overview(State(app): State<App>, operator: Operator) -> Result<Json<Overview>> {
+    overview::of(&app, &operator).await.map(Json)
 }

@@ -73,7 +73,7 @@ async fn upload(
     Parsed(digest): Parsed<Digest>,
     body: Body,
 ) -> Result<StatusCode> {
-    images::upload(&app, &operator, digest, body.into_data_stream())
+    images::receive(&app, &operator, Some(digest), body.into_data_stream())
         .await
-        .map(|()| StatusCode::CREATED)
+        .map(|_| StatusCode::CREATED)
 }

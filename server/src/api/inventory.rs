@@ -4,13 +4,14 @@ use std::{fmt::Display, net::IpAddr, str::FromStr};
 
 use axum::{
     Json, Router,
-    extract::{Path, Query, Request, State},
+    extract::{Query, Request, State},
     http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Response},
     routing::{delete, get, post},
 };
 use lariat_model::{
     HostName, Invalid, Name,
+    access::Level,
     api::{self, Action, Applied, Page, View},
     inventory::{Group, Host, Image, Inventory, Kind, Params, Role, RoleSecret, Subnet, schema},
     plan::{Owned, Preview, Terms},
@@ -22,7 +23,7 @@ use super::paging::Paging;
 use crate::{
     App, Error, Result,
     access::Operator,
-    http::{Body, Parsed, from_json, read_json},
+    http::{Body, Parsed, Path, from_json, read_json},
     inventory::{self, Edit, Expected, Precondition, Renames},
     roles,
 };
@@ -70,7 +71,7 @@ trait Resource: Serialize + DeserializeOwned + Send + Sync + 'static {
     fn all(
         app: &App,
         operator: &Operator,
-        search: &str,
+        paging: &Paging,
     ) -> impl Future<Output = Result<Vec<ViewOf<Self>>>> + Send;
 
     fn one(
@@ -79,8 +80,10 @@ trait Resource: Serialize + DeserializeOwned + Send + Sync + 'static {
         name: &Self::Name,
     ) -> impl Future<Output = Result<ViewOf<Self>>> + Send {
         async move {
-            let found =
-                Self::all(app, operator, "").await?.into_iter().find(|view| view.name == *name);
+            let found = Self::all(app, operator, &Paging::default())
+                .await?
+                .into_iter()
+                .find(|view| view.name == *name);
             found.ok_or_else(|| Error::NotFound(format!("there is no {} named {name}", Self::KIND)))
         }
     }
@@ -97,7 +100,7 @@ macro_rules! catalog_resource {
                 inventory.$plural.insert(name, self);
             }
 
-            async fn all(app: &App, operator: &Operator, _: &str) -> Result<Vec<ViewOf<Self>>> {
+            async fn all(app: &App, operator: &Operator, _: &Paging) -> Result<Vec<ViewOf<Self>>> {
                 $module::$plural(app, operator).await
             }
         }
@@ -119,8 +122,15 @@ impl Resource for Host {
         inventory.hosts.insert(name, self);
     }
 
-    async fn all(app: &App, operator: &Operator, search: &str) -> Result<Vec<ViewOf<Self>>> {
-        inventory::hosts(app, operator, search).await
+    async fn all(app: &App, operator: &Operator, paging: &Paging) -> Result<Vec<ViewOf<Self>>> {
+        inventory::hosts_after(
+            app,
+            operator,
+            &paging.q,
+            &paging.cursor,
+            usize::from(paging.limit) + 1,
+        )
+        .await
     }
 
     async fn one(app: &App, operator: &Operator, name: &HostName) -> Result<ViewOf<Self>> {
@@ -133,7 +143,7 @@ async fn list<R: Resource>(
     operator: Operator,
     paging: Paging,
 ) -> Result<Json<Page<ViewOf<R>>>> {
-    let all = R::all(&app, &operator, &paging.q).await?;
+    let all = R::all(&app, &operator, &paging).await?;
     Ok(Json(paging.by_name(all, |view| view.name.to_string())))
 }
 
@@ -142,6 +152,9 @@ async fn show<R: Resource>(
     operator: Operator,
     Parsed(name): Parsed<R::Name>,
 ) -> Result<Response> {
+    if let (Kind::Group, Ok(group)) = (R::KIND, name.to_string().parse()) {
+        operator.needs_group(Level::Viewer, &group)?;
+    }
     let view = R::one(&app, &operator, &name).await?;
     Ok(([(header::ETAG, inventory::etag(&view.declared))], Json(view)).into_response())
 }

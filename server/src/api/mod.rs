@@ -1,5 +1,6 @@
 //! `/v1`, the API that the command line and scripts use.
 
+mod access;
 pub(crate) mod agent;
 mod bmc_setup;
 mod console;
@@ -10,6 +11,7 @@ mod hosts;
 mod images;
 mod import;
 mod inventory;
+pub(crate) mod openapi;
 mod paging;
 mod power;
 mod rollouts;
@@ -20,15 +22,14 @@ mod webhooks;
 
 use axum::{
     Json, Router,
-    extract::{FromRequestParts, State},
+    extract::FromRequestParts,
     http::{StatusCode, header, request::Parts},
-    routing::post,
+    routing::get,
 };
-use lariat_model::api::SignInLink;
 
 use crate::{
     App, Error, Result,
-    access::{self, Operator},
+    access::{Operator, by_token},
     http::problem,
 };
 
@@ -49,7 +50,9 @@ pub(crate) fn routes() -> Router<App> {
         .merge(images::routes())
         .merge(import::routes())
         .merge(webhooks::routes())
-        .route("/sign-in-links", post(sign_in_link))
+        .merge(access::routes())
+        // Code generators fetch it, and have no token.
+        .route("/openapi.json", get(async || Json(openapi::document())))
         .fallback(async || Error::NotFound("there is no such route".into()))
         .method_not_allowed_fallback(async || {
             problem(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method".into())
@@ -63,7 +66,7 @@ impl FromRequestParts<App> for Operator {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let missing = || Error::Unauthenticated("send `Authorization: Bearer TOKEN`".into());
-        access::by_token(app, authorization(parts, "Bearer").ok_or_else(missing)?).await
+        by_token(app, authorization(parts, "Bearer").ok_or_else(missing)?).await
     }
 }
 
@@ -71,11 +74,4 @@ pub(crate) fn authorization<'a>(parts: &'a Parts, scheme: &str) -> Option<&'a st
     let (sent, credentials) =
         parts.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     sent.eq_ignore_ascii_case(scheme).then_some(credentials)
-}
-
-async fn sign_in_link(
-    State(app): State<App>,
-    operator: Operator,
-) -> Result<(StatusCode, Json<SignInLink>)> {
-    Ok((StatusCode::CREATED, Json(access::new_link(&app, &operator).await?)))
 }

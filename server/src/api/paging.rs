@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 const LARGEST_PAGE: u16 = 1_000;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub(super) struct Paging {
     #[serde(default = "largest_page")]
     pub(super) limit: u16,
@@ -40,6 +40,12 @@ impl<S: Sync> FromRequestParts<S> for Paging {
 }
 
 impl Paging {
+    /// For a list that has the newest first, by number.
+    pub(super) fn before(&self) -> Result<i64> {
+        let invalid = |_| Error::Invalid("`cursor` is the `next` of the page before".into());
+        if self.cursor.is_empty() { Ok(i64::MAX) } else { self.cursor.parse().map_err(invalid) }
+    }
+
     /// `all` is in the order of its names.
     pub(super) fn by_name<T>(&self, all: Vec<T>, name: impl Fn(&T) -> String) -> Page<T> {
         self.page(all.into_iter().skip_while(|item| name(item) <= self.cursor), &name)

@@ -2,7 +2,7 @@
 
 use axum::{
     Json, Router,
-    extract::{Path, State},
+    extract::State,
     http::StatusCode,
     routing::{get, post},
 };
@@ -13,7 +13,12 @@ use lariat_model::{
 };
 
 use super::paging::Paging;
-use crate::{App, Error, Result, access::Operator, http::Body, quorum, rollouts};
+use crate::{
+    App, Error, Result,
+    access::Operator,
+    http::{Body, Path},
+    quorum, rollouts,
+};
 
 /// Room for 50,000 hosts.
 const LARGEST_LIST: usize = 8 << 20;

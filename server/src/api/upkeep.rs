@@ -10,11 +10,11 @@ use axum::{
 use futures_util::StreamExt;
 use lariat_model::{
     HostName, Name, agent,
-    api::{Authority, ClientRequest, ClientView, EnrollReply, Page},
+    api::{Authority, ClientRequest, ClientView, EnrollReply, Page, Told},
     report::{Recap, Report, Run},
     revision::{self, Assignment, Revision, Sign, Signed, Watch},
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::paging::Paging;
@@ -58,12 +58,7 @@ async fn host_reports(
     Parsed(name): Parsed<HostName>,
     paging: Paging,
 ) -> Result<Json<Page<Report>>> {
-    let before = match paging.cursor.as_str() {
-        "" => i64::MAX,
-        cursor => {
-            cursor.parse().map_err(|_| Error::Invalid("`cursor` is a page's `next`".into()))?
-        }
-    };
+    let before = paging.before()?;
     let rest = reports::of(&app, &operator, &name, before, paging.limit + 1).await?;
     Ok(Json(paging.page(rest, |report| report.id.to_string())))
 }
@@ -72,9 +67,9 @@ async fn configure(
     State(app): State<App>,
     operator: Operator,
     Parsed(name): Parsed<HostName>,
-) -> Result<(StatusCode, Json<Value>)> {
+) -> Result<(StatusCode, Json<Told>)> {
     let message = upkeep::ask_for_run(&app, &operator, &name).await?;
-    Ok((StatusCode::ACCEPTED, Json(json!({"message": message}))))
+    Ok((StatusCode::ACCEPTED, Json(Told { message })))
 }
 
 async fn enroll(

@@ -16,7 +16,7 @@ use serde_json::{Map, Value};
 
 use super::{inventory::expected, paging::Paging};
 use crate::{
-    App, Error, Result,
+    App, Result,
     access::Operator,
     http::{Body, Parsed, from_json},
     webhooks,
@@ -78,12 +78,7 @@ async fn deliveries(
     Parsed(name): Parsed<Name>,
     paging: Paging,
 ) -> Result<Json<Page<Delivery>>> {
-    let before = match paging.cursor.as_str() {
-        "" => i64::MAX,
-        cursor => cursor.parse().map_err(|_| {
-            Error::Invalid("`cursor` is the `next` of the page before, or empty".into())
-        })?,
-    };
+    let before = paging.before()?;
     let rest = webhooks::deliveries(&app, &operator, &name, before, i64::from(paging.limit) + 1);
     let Page { items, next } = paging.page(rest.await?, |(number, _)| number.to_string());
     Ok(Json(Page { items: items.into_iter().map(|(_, delivery)| delivery).collect(), next }))

@@ -24,7 +24,6 @@ pub(crate) use upkeep::run;
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::lock_host_named,
     provision::agent::is_listening,
     store::{
         Catalog, Declared, HostRow, Tx,
@@ -59,7 +58,7 @@ pub(crate) fn wanted(catalog: &Catalog, declared: &Declared) -> Option<(Settings
 /// Has the BMC set up, or set up again, as soon as a live system can. It boots nothing.
 pub async fn request(app: &App, operator: &Operator, name: &HostName) -> Result<String> {
     let mut tx = app.store.write().await?;
-    let host = lock_host_named(&mut tx, name).await?;
+    let host = operator.lock_host(&mut tx, name).await?;
     if wanted(&tx.catalog().await?, &host.declared).is_none() {
         let why = format!("{name} has no `bmc_setup`: add it to the host or to its group");
         return Err(Error::Conflict(why));
@@ -87,7 +86,7 @@ pub async fn request(app: &App, operator: &Operator, name: &HostName) -> Result<
 /// Goes back to the declared login. The BMC is not touched.
 pub async fn forget(app: &App, operator: &Operator, name: &HostName) -> Result<String> {
     let mut tx = app.store.write().await?;
-    let host = lock_host_named(&mut tx, name).await?;
+    let host = operator.lock_host(&mut tx, name).await?;
     let mut account = idle_account(app, &host)?;
     let username = account.step_back(&host.declared).ok_or_else(|| {
         Error::Conflict(format!("Lariat has no login of its own for the BMC of {name}"))

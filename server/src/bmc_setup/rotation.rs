@@ -5,6 +5,7 @@ use std::time::Duration;
 use lariat_ipmi::{Error as Ipmi, Login, Timing, setup::OwnUser};
 use lariat_model::{
     HostName, Secret,
+    access::Level,
     bmc_setup::{BmcSetupEvent, RotateRequest},
     event::Event,
     inventory::BmcUrl,
@@ -15,7 +16,7 @@ use super::{idle_account, save, seal};
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::{host_named, no_such_host},
+    app::no_such_host,
     bmc,
     power::{guid, login},
     store::{HostRow, bmc_accounts::Password},
@@ -35,7 +36,7 @@ pub async fn rotate(
 ) -> Result<String> {
     let password =
         request.password.map(chosen).transpose()?.unwrap_or_else(vault::random_bmc_password);
-    let host = host_named(&mut app.store.read().await?, name).await?;
+    let host = operator.host(Level::Operator, &mut app.store.read().await?, name).await?;
     let (app, operator) = (app.clone(), operator.clone());
     let rotating = async move { run(&app, Actor::Operator(&operator), &host, &password).await };
     let username = bmc::to_the_end(rotating).await?;

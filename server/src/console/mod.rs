@@ -23,6 +23,7 @@ use std::{
 
 use lariat_model::{
     HostName,
+    access::Level,
     console::{Record, RecordText},
 };
 use line::Line;
@@ -35,7 +36,6 @@ pub use viewer::{Tether, Viewer};
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::host_named,
     store::{HostId, consoles::KEPT},
 };
 
@@ -93,22 +93,22 @@ async fn connect_lines(app: &App) {
 }
 
 /// Newest first.
-pub async fn records(app: &App, _: &Operator, name: &HostName) -> Result<Vec<Record>> {
+pub async fn records(app: &App, operator: &Operator, name: &HostName) -> Result<Vec<Record>> {
     let mut tx = app.store.read().await?;
-    let host = host_named(&mut tx, name).await?;
+    let host = operator.host(Level::Viewer, &mut tx, name).await?;
     Ok(tx.console_records(host.id).await?)
 }
 
 /// The record with this id, or else the latest. `most` limits it to so many bytes of its end.
 pub async fn record(
     app: &App,
-    _: &Operator,
+    operator: &Operator,
     name: &HostName,
     id: Option<i64>,
     most: Option<usize>,
 ) -> Result<RecordText> {
     let mut tx = app.store.read().await?;
-    let host = host_named(&mut tx, name).await?;
+    let host = operator.host(Level::Viewer, &mut tx, name).await?;
     let mut records = tx.console_records(host.id).await?.into_iter();
     let record = records.find(|record| id.is_none_or(|id| id == record.id)).ok_or_else(|| {
         Error::NotFound(match id {

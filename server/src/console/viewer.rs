@@ -12,6 +12,7 @@ use axum::{
 use jiff::SignedDuration;
 use lariat_model::{
     HostName,
+    access::Level,
     console::{Action, ConsoleEvent, LARGEST_MESSAGE, Status},
     event::Event,
     text,
@@ -28,7 +29,6 @@ use super::{
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::host_named,
     power,
     timeline::{self, Actor},
 };
@@ -79,7 +79,7 @@ pub struct Viewer {
 
 impl Viewer {
     pub async fn join(app: &App, operator: &Operator, name: &HostName) -> Result<Self> {
-        let host = host_named(&mut app.store.read().await?, name).await?;
+        let host = operator.host(Level::Operator, &mut app.store.read().await?, name).await?;
         power::login(app, &host)?;
         let line = app.consoles.line(host.id, |line| {
             let has_room = line.demand.send_if_modified(|demand| {
@@ -100,17 +100,13 @@ impl Viewer {
         Ok(viewer)
     }
 
-    /// Answers the request for a WebSocket. The console closes when `revoked` says why it must.
-    pub fn serve(
-        self,
-        upgrade: WebSocketUpgrade,
-        tether: Tether,
-        revoked: impl Future<Output = String> + Send + 'static,
-    ) -> Response {
+    /// Answers the request for a WebSocket.
+    pub fn serve(self, upgrade: WebSocketUpgrade, tether: Tether) -> Response {
+        let lapse = self.operator.clone().lapse(self.app.clone(), self.line.host);
         tether.upgrade(upgrade, move |mut socket| async move {
             let why = tokio::select! {
                 why = self.talk(&mut socket) => why,
-                why = revoked => Some(why),
+                () = lapse => Some("your session has ended, or your access to this host has".into()),
             };
             drop(self);
             if let Some(why) = why {

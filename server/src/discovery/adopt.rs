@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use lariat_model::{
     HostName,
+    access::Level,
     api::{HostStatus, ProvisionRequest},
     discovery::{AdoptReply, AdoptRequest, Adopted},
     inventory::Host,
@@ -21,6 +22,7 @@ use crate::{
 };
 
 pub async fn adopt(app: &App, operator: &Operator, request: &AdoptRequest) -> Result<AdoptReply> {
+    operator.needs_site(Level::Operator)?;
     let mut tx = app.store.write().await?;
     let reply = adopt_in(app, &mut tx, Actor::Operator(operator), request).await?;
     if !request.dry_run {

@@ -57,7 +57,7 @@ async fn first_match(
     let (catalog, facts) = (tx.catalog().await?, facts::read(tx, machine.id).await?);
     let view = inventory::view(&catalog, machine.clone(), app.now());
     let holds = |rule: &Rule| {
-        rule.condition.as_str().parse().is_ok_and(|query: Query| query.matches_with(&view, &facts))
+        rule.condition.as_str().parse().is_ok_and(|query: Query| query.matches(&view, &facts))
     };
     let rules = catalog.discovery(&seen.subnet).into_iter().flat_map(|it| it.rules.clone());
     Ok((1..).zip(rules).find(|(_, rule)| holds(rule)))

@@ -7,6 +7,7 @@ mod ports;
 mod rivals;
 
 use lariat_model::{
+    access::Level,
     doctor::{Diagnosis, Examination, Finding},
     inventory::Architecture,
 };
@@ -31,6 +32,7 @@ pub(crate) async fn examine(
     operator: &Operator,
     Examination { mut interfaces }: Examination,
 ) -> Result<Diagnosis> {
+    operator.needs_site(Level::Operator)?;
     if interfaces.len() > MOST_INTERFACES {
         return Err(Error::Invalid(format!("`interfaces` may have {MOST_INTERFACES} names")));
     }

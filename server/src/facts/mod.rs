@@ -2,14 +2,16 @@
 
 mod steady;
 
-use lariat_model::{HostName, agent::Stage, api::FactsView, event::Event, hardware::Hardware};
+use lariat_model::{
+    HostName, access::Level, agent::Stage, api::FactsView, event::Event, hardware::Hardware,
+};
 use serde_json::{Map, Value};
 pub(crate) use steady::steady;
 
 use crate::{
     App, Error, Result,
     access::{Operator, Tool},
-    app::{host_named, lock_host_known_as},
+    app::lock_host_known_as,
     store::{FactSource, HostId, HostRow, Tx},
     timeline::{self, Actor},
 };
@@ -19,9 +21,9 @@ pub(crate) const LARGEST: usize = 2 << 20;
 const DEEPEST: usize = 32;
 
 /// Every sender's facts in one map; where two have a key, the later upload's value stands.
-pub async fn of(app: &App, _: &Operator, name: &HostName) -> Result<FactsView> {
+pub async fn of(app: &App, operator: &Operator, name: &HostName) -> Result<FactsView> {
     let mut tx = app.store.read().await?;
-    let host = host_named(&mut tx, name).await?;
+    let host = operator.host(Level::Viewer, &mut tx, name).await?;
     read(&mut tx, host.id).await
 }
 
@@ -51,7 +53,9 @@ pub(crate) async fn upload(
     facts.retain(|key, _| key != "_type" && key != "_timestamp");
 
     let mut tx = app.store.write().await?;
-    let HostRow { id: host, declared, .. } = lock_host_known_as(&mut tx, names).await?;
+    let row = lock_host_known_as(&mut tx, names).await?;
+    tool.needs_host(Level::Operator, &row)?;
+    let HostRow { id: host, declared, .. } = row;
     let fqdn = declared.name.fqdn(tx.catalog().await?.domain.as_ref());
     save(app, &mut tx, tool.actor(), host, source, facts, None).await?;
     tx.commit().await?;

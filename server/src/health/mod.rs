@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use lariat_ipmi::health::{self as ipmi, Clearing};
 use lariat_model::{
     HostName,
+    access::Level,
     event::Event,
     health::{
         AcknowledgeRequest, ClearReply, ClearRequest, EventLog, HealthEvent, Identify, Light,
@@ -20,7 +21,6 @@ use self::visit::{Visit, change, visit};
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::{host_named, lock_host_named},
     timeline::{self, Actor},
 };
 
@@ -170,9 +170,13 @@ pub async fn reset_bmc(app: &App, operator: &Operator, name: &HostName) -> Resul
     .await
 }
 
-pub async fn missing_parts(app: &App, _: &Operator, name: &HostName) -> Result<Vec<MissingPart>> {
+pub async fn missing_parts(
+    app: &App,
+    operator: &Operator,
+    name: &HostName,
+) -> Result<Vec<MissingPart>> {
     let mut tx = app.store.read().await?;
-    let host = host_named(&mut tx, name).await?;
+    let host = operator.host(Level::Viewer, &mut tx, name).await?;
     Ok(tx.watch(host.id).await?.unwrap_or_default().missing())
 }
 
@@ -184,7 +188,7 @@ pub async fn acknowledge(
     request: AcknowledgeRequest,
 ) -> Result<Vec<MissingPart>> {
     let mut tx = app.store.write().await?;
-    let host = lock_host_named(&mut tx, name).await?;
+    let host = operator.lock_host(&mut tx, name).await?;
     let mut watch = tx.watch(host.id).await?.unwrap_or_default();
     let gone = watch.acknowledge(request.up_to.unwrap_or(Timestamp::MAX));
     if !gone.is_empty() {

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use lariat_ipmi::{Session, Timing};
-use lariat_model::{HostName, event::Event, health::HealthEvent};
+use lariat_model::{HostName, access::Level, event::Event, health::HealthEvent};
 use tokio::sync::oneshot;
 
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::host_named,
     bmc, power,
     store::HostRow,
     timeline::{self, Actor},
@@ -45,16 +44,16 @@ where
             read = work(bmc) => read,
         }
     };
-    change(app, operator, name, reading).await
+    to_the_end(app, operator, (Level::Viewer, name), reading).await
 }
 
 async fn in_turn<T, Work: Future<Output = Result<T>>>(
     app: &App,
     operator: &Operator,
-    name: &HostName,
+    (level, name): (Level, &HostName),
     work: impl FnOnce(Visit) -> Work,
 ) -> Result<T> {
-    let host = host_named(&mut app.store.read().await?, name).await?;
+    let host = operator.host(level, &mut app.store.read().await?, name).await?;
     let url = power::login(app, &host)?.0;
     let visiting = async {
         let session = match power::ipmi_session(app, &host, Timing::default()).await {
@@ -88,8 +87,17 @@ where
     T: Send + 'static,
     Work: Future<Output = Result<T>> + Send,
 {
+    to_the_end(app, operator, (Level::Operator, name), work).await
+}
+
+async fn to_the_end<T: Send + 'static, Work: Future<Output = Result<T>> + Send>(
+    app: &App,
+    operator: &Operator,
+    (level, name): (Level, &HostName),
+    work: impl FnOnce(Visit) -> Work + Send + 'static,
+) -> Result<T> {
     let (app, operator, name) = (app.clone(), operator.clone(), name.clone());
-    bmc::to_the_end(async move { in_turn(&app, &operator, &name, work).await }).await
+    bmc::to_the_end(async move { in_turn(&app, &operator, (level, &name), work).await }).await
 }
 
 impl Visit {

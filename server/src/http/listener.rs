@@ -5,6 +5,8 @@ use std::{sync::Arc, time::Duration};
 use axum::Router;
 use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use lariat_model::event::Event;
+use rustls::{AlertDescription as Alert, Error::AlertReceived};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -16,7 +18,13 @@ use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
 
 use super::Peer;
-use crate::{console::Tether, pki::ClientCertificate};
+use crate::{
+    App,
+    console::Tether,
+    directory,
+    pki::ClientCertificate,
+    timeline::{self, Actor},
+};
 
 const MOST_CONNECTIONS: usize = 16_384;
 const LARGEST_HEAD: usize = 64 << 10;
@@ -31,7 +39,7 @@ const DEAD_AFTER: Duration = Duration::from_secs(120);
 const MOST_UNSENT: u32 = 128 << 10;
 
 /// To drop this future closes the port and every connection.
-pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
+pub(crate) async fn serve(listener: TcpListener, tls: Option<(TlsAcceptor, App)>, router: Router) {
     let (room, mut connections) = (Arc::new(Semaphore::new(MOST_CONNECTIONS)), JoinSet::new());
     while let Ok(place) = room.clone().acquire_owned().await {
         while connections.try_join_next().is_some() {}
@@ -57,17 +65,38 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, route
     }
 }
 
-async fn connection(stream: TcpStream, peer: Peer, tls: Option<TlsAcceptor>, router: Router) {
+async fn connection(
+    stream: TcpStream,
+    peer: Peer,
+    tls: Option<(TlsAcceptor, App)>,
+    router: Router,
+) {
     // These fail only on a connection that is already closed.
     _ = stream.set_nodelay(true);
     _ = SockRef::from(&stream).set_tcp_notsent_lowat(MOST_UNSENT);
     _ = SockRef::from(&stream).set_tcp_user_timeout(Some(DEAD_AFTER));
     _ = SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(DEAD_AFTER));
-    let Some(tls) = tls else { return requests(stream, peer, router).await };
-    if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, tls.accept(stream)).await {
-        let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
-        let certificate = chain.first().and_then(|der| ClientCertificate::from_der(der));
-        requests(stream, Peer { certificate, ..peer }, router).await;
+    let Some((tls, app)) = tls else { return requests(stream, peer, router).await };
+    match tokio::time::timeout(PATIENCE, tls.accept(stream)).await {
+        Ok(Ok(stream)) => {
+            let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
+            let certificate = chain.first().and_then(|der| ClientCertificate::from_der(der));
+            requests(stream, Peer { certificate, ..peer }, router).await;
+        }
+        Ok(Err(error)) => note_distrust(&app, peer, error).await,
+        Err(_) => {}
+    }
+}
+
+/// An agent that rejects the server's certificate can say so only by its alert.
+async fn note_distrust(app: &App, peer: Peer, error: std::io::Error) {
+    let by_its_clock = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(AlertReceived(Alert::CertificateExpired)) => true,
+        Some(AlertReceived(Alert::BadCertificate | Alert::UnknownCA)) => false,
+        _ => return,
+    };
+    if let Some(host) = directory::host_at(app, peer.address).await {
+        timeline::note(app, Actor::Machine, host, Event::CertificateDistrusted { by_its_clock });
     }
 }
 

@@ -14,7 +14,7 @@ use axum::{
     routing::get,
 };
 pub(crate) use listener::serve;
-pub(crate) use problem::{Body, Parsed, from_json, problem, read_json};
+pub(crate) use problem::{Body, Parsed, Path, from_json, problem, read_json};
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
 use crate::{App, Error, Result, api, boot, foreman, pki::ClientCertificate, unattended};

@@ -13,13 +13,15 @@ use std::time::Duration;
 pub(crate) use flatcar::DISK as FLATCAR_DISK;
 use lariat_model::{
     Digest, Name, Size,
+    access::Level,
     api::{ImageStatus, Pull, Release},
     event::Event,
     inventory::{Architecture, Image, Upstream},
 };
 pub(crate) use pull::{pending_pulls, run_pull};
-pub(crate) use upload::{copy_in, has_file, upload};
-pub(crate) use versions::{prune, versions};
+pub use upload::receive;
+pub(crate) use upload::{copy_in, has_file};
+pub use versions::{prune, versions};
 
 use crate::{
     App, Error, Result,
@@ -61,7 +63,8 @@ fn pull_of(upstream: &Upstream, holdings: &Holdings) -> Option<Pull> {
 }
 
 /// Starts to mirror the image's present or pinned release, unless that is already under way.
-pub(crate) async fn pull(app: &App, operator: &Operator, name: &Name) -> Result<()> {
+pub async fn pull(app: &App, operator: &Operator, name: &Name) -> Result<()> {
+    operator.needs_site(Level::Operator)?;
     let mut tx = app.store.write().await?;
     let image = tx.catalog().await?.images.remove(name);
     let image = image.ok_or_else(|| Error::NotFound(format!("there is no image named {name}")))?;

@@ -1,10 +1,11 @@
 //! Takes in local files. An `apply` that names them follows.
 
-use std::{io, path::Path};
+use std::{fmt::Display, io, path::Path};
 
 use axum::body::Bytes;
 use futures_util::{Stream, StreamExt};
-use lariat_model::{Digest, Size};
+use lariat_model::{Digest, Size, access::Level};
+use ring::digest::{Context, SHA256};
 use tokio::io::AsyncWriteExt;
 
 use super::await_blobs;
@@ -12,29 +13,32 @@ use crate::{
     App, Error, Result,
     access::Operator,
     blobs::{self, Health},
+    vault::to_digest,
 };
 
 /// Whether the server has this file, undamaged. Who hears that it has will not upload it.
-pub(crate) async fn has_file(app: &App, _: &Operator, digest: Digest) -> Result<bool> {
+pub(crate) async fn has_file(app: &App, operator: &Operator, digest: Digest) -> Result<bool> {
+    operator.needs_site(Level::Admin)?;
     if app.blobs.has(digest) {
         await_blobs(app, &[digest]).await?;
     }
     Ok(app.blobs.verify(digest).await.is_ok_and(|health| health == Health::Intact))
 }
 
-/// Keeps a file if it arrives whole, with the SHA-256 that was promised.
-pub(crate) async fn upload(
+/// Keeps a file if it arrives whole, with the SHA-256 if one was promised. Gives its SHA-256.
+pub async fn receive(
     app: &App,
-    _: &Operator,
-    digest: Digest,
-    mut body: impl Stream<Item = Result<Bytes, axum::Error>> + Unpin,
-) -> Result<()> {
+    operator: &Operator,
+    promised: Option<Digest>,
+    mut body: impl Stream<Item = Result<Bytes, impl Display + Send>> + Unpin + Send,
+) -> Result<Digest> {
+    operator.needs_site(Level::Admin)?;
+    let mut hash = Context::new(&SHA256);
     let temporary = app.blobs.upload_file().map_err(unwritable)?;
     let mut file = tokio::fs::File::from_std(temporary.reopen().map_err(unwritable)?);
     let mut size = 0;
-    while let Some(chunk) = body.next().await {
-        let chunk =
-            chunk.map_err(|error| Error::Invalid(format!("the upload broke off: {error}")))?;
+    let broke_off = |error| Error::Invalid(format!("the upload broke off: {error}"));
+    while let Some(chunk) = body.next().await.transpose().map_err(broke_off)? {
         size += chunk.len() as u64;
         if size > blobs::LARGEST {
             return Err(Error::TooLarge(format!(
@@ -42,19 +46,23 @@ pub(crate) async fn upload(
                 Size(blobs::LARGEST)
             )));
         }
+        if promised.is_none() {
+            hash.update(&chunk);
+        }
         file.write_all(&chunk).await.map_err(unwritable)?;
     }
     file.flush().await.map_err(unwritable)?;
+    let digest = promised.unwrap_or_else(|| to_digest(hash.finish()));
     await_blobs(app, &[digest]).await?;
     match app.blobs.adopt(temporary.path(), digest).await.map_err(unwritable)? {
-        actual if actual == digest => Ok(()),
+        actual if actual == digest => Ok(digest),
         actual => {
             Err(Error::Invalid(format!("what arrived is {actual}, not {digest}: send it again")))
         }
     }
 }
 
-/// As [`upload`], for a file on this machine.
+/// As [`receive`], for a file on this machine.
 pub(crate) async fn copy_in(app: &App, digest: Digest, path: &Path) -> Result<()> {
     await_blobs(app, &[digest]).await?;
     let copy = async {

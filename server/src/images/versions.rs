@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::SignedDuration;
 use lariat_model::{
     Digest, Size,
+    access::Level,
     api::{BuiltFrom, ImageVersion, PruneRequest, Pruned, Pull},
     event::Event,
     inventory::ImageFiles,
@@ -72,7 +73,8 @@ async fn survey(app: &App, tx: &mut Tx, holdings: &Holdings) -> Result<Survey> {
 }
 
 /// Those whose files are all there.
-pub(crate) async fn versions(app: &App, _: &Operator) -> Result<Vec<ImageVersion>> {
+pub async fn versions(app: &App, operator: &Operator) -> Result<Vec<ImageVersion>> {
+    operator.needs_site(Level::Viewer)?;
     let mut tx = app.store.read().await?;
     let holdings = tx.holdings().await?;
     let versions = survey(app, &mut tx, &holdings).await?.versions.into_values();
@@ -84,7 +86,8 @@ pub(crate) async fn versions(app: &App, _: &Operator) -> Result<Vec<ImageVersion
 ///
 /// Whoever comes to need a blob takes the inventory's lock to say so, and looks for the file under
 /// that lock or after it: an apply, an upload, a pull, and a build that settles its files.
-pub(crate) async fn prune(app: &App, operator: &Operator, request: PruneRequest) -> Result<Pruned> {
+pub async fn prune(app: &App, operator: &Operator, request: PruneRequest) -> Result<Pruned> {
+    operator.needs_site(Level::Admin)?;
     let trouble = |error| Error::Unavailable(format!("cannot prune the data folder: {error}"));
     let agents = app.executables.current(&app.data_dir).await;
     let long_ago = app.now() - GRACE;

@@ -14,6 +14,7 @@ use blame::Faults;
 use lariat_import::Listing;
 use lariat_model::{
     HostName,
+    access::Level,
     import::{ImportReply, ImportRequest},
     inventory::Host,
 };
@@ -36,6 +37,7 @@ pub async fn import(
     file: Bytes,
     request: &ImportRequest,
 ) -> Result<ImportReply> {
+    operator.needs_group(Level::Operator, &request.group)?;
     let listing = read(file, request).await?;
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;

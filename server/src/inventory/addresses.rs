@@ -213,6 +213,11 @@ fn chosen(
             );
         } else if subnet.gateway == Some(address) {
             problems.clash(Kind::Host, host, format!("{address} is the gateway of subnet {name}"));
+        } else if let Some(what) = subnet.reservations.get(&address) {
+            let why = format!(
+                "`reservations` has {address} for {what}, and host {host} would have it too"
+            );
+            problems.clash(Kind::Subnet, name, why);
         } else if subnet.is_in_pool(address) {
             let why = format!("{address} is in the pool of subnet {name}; move one of the two");
             problems.clash(Kind::Host, host, why);

@@ -1,11 +1,15 @@
 //! The whole inventory, as it was declared.
 
-use lariat_model::inventory::{Inventory, Version};
+use lariat_model::{
+    access::Level,
+    inventory::{Inventory, Version},
+};
 
 use crate::{App, Result, access::Operator, store::Catalog};
 
 /// Its secrets are masked, so to apply it changes nothing.
-pub(crate) async fn export(app: &App, _: &Operator) -> Result<Inventory> {
+pub(crate) async fn export(app: &App, operator: &Operator) -> Result<Inventory> {
+    operator.needs_site(Level::Viewer)?;
     let mut tx = app.store.read().await?;
     let Catalog { domain, params, subnets, images, groups } = tx.catalog().await?;
     let book = tx.book().await?;

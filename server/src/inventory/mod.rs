@@ -4,35 +4,41 @@
 //! Nothing here reaches a BMC or opens a build: editing never erases or powers off a machine.
 
 mod addresses;
+pub(crate) mod census;
 mod checks;
 mod export;
 mod matching;
+mod permission;
 mod plan;
 mod preview;
 mod problems;
+mod proposals;
+mod search;
 mod sources;
 mod views;
 
 use std::net::IpAddr;
 
 use lariat_model::{
-    HostName,
+    HostName, Name,
+    access::Level,
     api::{Action, Applied},
     discovery::DiscoveryEvent,
     event::Event,
-    inventory::{Inventory, Kind},
+    inventory::{Host, Inventory, Kind},
     plan::Terms,
 };
 use plan::{Plan, World};
+pub use proposals::{Proposal, proposals};
+pub use search::{HostPage, Order, host_page, hosts, hosts_after};
 pub use sources::sources;
-pub use views::{etag, groups, host, hosts, images, subnets};
-pub(crate) use views::{host_as_foreman_knows_it, params, view};
+pub(crate) use views::{SubnetUse, host_as_foreman_knows_it, view};
+pub use views::{domain, etag, groups, host, images, params, subnets};
 pub(crate) use {export::export, preview::preview};
 
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::lock_host_named,
     roles,
     store::{Record, Tx},
     timeline::{self, Actor},
@@ -89,11 +95,40 @@ pub enum Expected {
 }
 
 pub async fn edit(app: &App, operator: &Operator, edit: Edit) -> Result<Applied> {
+    operator.needs(Level::Operator)?;
     let mut tx = app.store.write().await?;
     // What it declares becomes its source's, even where nothing else changes.
     let has_source = edit.terms.source.is_some();
     let applied = edit_in(app, &mut tx, Actor::Operator(operator), edit).await?;
     if !applied.changes.is_empty() || has_source {
+        tx.commit().await?;
+        app.announce_work();
+    }
+    Ok(applied)
+}
+
+/// Gives these hosts another group, and changes nothing else of them.
+pub async fn regroup(
+    app: &App,
+    operator: &Operator,
+    names: &[HostName],
+    group: &Name,
+    dry_run: bool,
+) -> Result<Applied> {
+    operator.needs_group(Level::Operator, group)?;
+    let (mut tx, mut edit) = (app.store.write().await?, Edit::default());
+    tx.lock_inventory().await?;
+    for name in names {
+        let host = operator.host(Level::Operator, &mut tx, name).await?;
+        if host.discovered.is_some() {
+            return Err(Error::Conflict(format!("{name} is not adopted yet")));
+        }
+        edit.declare
+            .hosts
+            .insert(name.clone(), Host { group: group.clone(), ..host.declared.spec });
+    }
+    let applied = edit_in(app, &mut tx, Actor::Operator(operator), edit).await?;
+    if !dry_run {
         tx.commit().await?;
         app.announce_work();
     }
@@ -137,8 +172,14 @@ async fn edit_world(
     world: &World,
     edit: Edit,
 ) -> Result<Applied> {
-    let is_trial = edit.is_trial;
+    let (is_trial, with_passwords) = (edit.is_trial, permission::with_passwords(&edit));
+    if let Actor::Operator(operator) = actor {
+        permission::to_try(operator, world, &edit)?;
+    }
     let plan = plan::plan(world, edit, &app.vault, |digest| is_trial || app.blobs.has(digest))?;
+    if let Actor::Operator(operator) = actor {
+        permission::to_do(operator, world, &plan, &with_passwords)?;
+    }
     let mut applied = write(app, tx, actor, world, plan).await?;
     if !applied.changes.is_empty() {
         applied.rollouts = roles::retarget(app, tx, actor).await?;
@@ -155,7 +196,7 @@ async fn write(
     world: &World,
     plan: Plan,
 ) -> Result<Applied> {
-    let now = app.now();
+    let (now, mut keys) = (app.now(), preview::changed_keys(world, &plan));
     tx.replace_catalog(&world.catalog, &plan.catalog).await?;
     tx.replace_book(&world.book, &plan.book).await?;
 
@@ -201,8 +242,15 @@ async fn write(
         }
     }
     for (host, change) in &changes {
-        timeline::record(app, tx, actor, *host, Event::InventoryChanged { change: change.clone() })
-            .await?;
+        let keys = keys.remove(&(change.kind.clone(), change.name.clone())).unwrap_or_default();
+        timeline::record(
+            app,
+            tx,
+            actor,
+            *host,
+            Event::InventoryChanged { change: change.clone(), keys },
+        )
+        .await?;
     }
     let changes = changes.into_iter().map(|(_, change)| change).collect();
     Ok(Applied { changes, prunable: plan.prunable, rollouts: Vec::new() })
@@ -210,6 +258,7 @@ async fn write(
 
 /// Frees an address that was reserved for a machine which the operator knows to be gone.
 pub async fn release_address(app: &App, operator: &Operator, address: IpAddr) -> Result<()> {
+    operator.needs_site(Level::Operator)?;
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
     if !tx.unreserve_address(address).await? {
@@ -233,7 +282,7 @@ pub async fn release_address(app: &App, operator: &Operator, address: IpAddr) ->
 /// Forgets the serial number, UUID, disk and architecture of the last install, after a board or disk swap.
 pub(crate) async fn forget_hardware(app: &App, operator: &Operator, name: &HostName) -> Result<()> {
     let mut tx = app.store.write().await?;
-    let host = lock_host_named(&mut tx, name).await?;
+    let host = operator.lock_host(&mut tx, name).await?;
     if let Some(build) = host.busy_with() {
         let (state, noun) = (host.state(), build.progress.grant.noun());
         return Err(Error::Conflict(format!("{name} is {state}: cancel the {noun} first")));

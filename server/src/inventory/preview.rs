@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use lariat_model::{
     Digest, HostName, Secret,
+    access::Level,
     api::{Action, Change},
     inventory::Kind,
     plan::{Difference, Field, Preview},
@@ -12,10 +13,22 @@ use lariat_model::{
 };
 use serde_json::{Value, json};
 
-use super::{Edit, edit_world, plan::World, read_world, sources::PARAM};
-use crate::{App, Result, access::Operator, roles, store::HostRow, timeline::Actor};
+use super::{
+    Edit, edit_world,
+    plan::{Plan, World},
+    read_world,
+    sources::PARAM,
+};
+use crate::{
+    App, Result,
+    access::Operator,
+    roles,
+    store::{Book, Catalog, Declared},
+    timeline::Actor,
+};
 
 pub(crate) async fn preview(app: &App, operator: &Operator, edit: Edit) -> Result<Preview> {
+    operator.needs_site(Level::Operator)?;
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
     let before = read_world(app, &mut tx).await?;
@@ -54,21 +67,27 @@ fn moves(before: &World, after: &World) -> Vec<(HostName, [Option<Digest>; 2])> 
 }
 
 struct Side<'a> {
-    world: &'a World,
-    hosts: HashMap<&'a str, &'a HostRow>,
+    catalog: &'a Catalog,
+    book: &'a Book,
+    hosts: HashMap<&'a str, &'a Declared>,
 }
 
 impl<'a> Side<'a> {
     fn of(world: &'a World) -> Self {
         Self {
-            world,
-            hosts: world.hosts.iter().map(|host| (host.declared.name.as_str(), host)).collect(),
+            catalog: &world.catalog,
+            book: &world.book,
+            hosts: world
+                .hosts
+                .iter()
+                .map(|host| (host.declared.name.as_str(), &host.declared))
+                .collect(),
         }
     }
 
     /// A thing's keys, and the sealed form of its secret.
     fn thing(&self, kind: &str, name: &str) -> Option<(Value, Option<&'a String>)> {
-        let World { catalog, book, .. } = self.world;
+        let Self { catalog, book, .. } = *self;
         let keys = match kind.parse() {
             Ok(Kind::Subnet) => json!(catalog.subnets.get(&name.parse().ok()?)?),
             Ok(Kind::Image) => json!(catalog.images.get(&name.parse().ok()?)?),
@@ -79,7 +98,7 @@ impl<'a> Side<'a> {
                 return Some((json!(secret.declared), Some(&secret.sealed)));
             }
             Ok(Kind::Host) => {
-                let host = &self.hosts.get(name)?.declared;
+                let host = *self.hosts.get(name)?;
                 let mut keys = json!(host.spec);
                 keys["addresses"] = json!(host.addresses);
                 return Some((keys, host.bmc_password.as_ref()));
@@ -91,6 +110,31 @@ impl<'a> Side<'a> {
         };
         Some((keys, None))
     }
+}
+
+/// For the audit log: by kind and name, the keys that differ of each thing that stays. No values,
+/// which may be long.
+pub(super) fn changed_keys(world: &World, plan: &Plan) -> HashMap<(String, String), Vec<String>> {
+    let (before, mut all) = (Side::of(world), HashMap::new());
+    let after = Side {
+        catalog: &plan.catalog,
+        book: &plan.book,
+        hosts: plan
+            .hosts
+            .iter()
+            .filter_map(|it| it.declared.as_ref())
+            .map(|it| (it.name.as_str(), it))
+            .collect(),
+    };
+    for change in plan.catalog_changes.iter().chain(plan.hosts.iter().map(|write| &write.change)) {
+        if matches!(change.action, Action::Changed | Action::Renamed) {
+            let fields = difference(&before, &after, change.clone()).fields.into_iter();
+            let keys =
+                fields.map(|field| text::line(&field.path, 80)).filter(|key| !key.is_empty());
+            all.insert((change.kind.clone(), change.name.clone()), keys.take(20).collect());
+        }
+    }
+    all
 }
 
 fn difference(before: &Side<'_>, after: &Side<'_>, change: Change) -> Difference {

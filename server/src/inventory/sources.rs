@@ -2,6 +2,7 @@
 
 use lariat_model::{
     Name,
+    access::Level,
     inventory::{Inventory, Kind},
     plan::{Owned, Source},
 };
@@ -16,7 +17,8 @@ use crate::{
 pub(super) const PARAM: &str = "param";
 
 /// Of all but hosts, which show their own.
-pub async fn sources(app: &App, _: &Operator) -> Result<Vec<Owned>> {
+pub async fn sources(app: &App, operator: &Operator) -> Result<Vec<Owned>> {
+    operator.needs_site(Level::Viewer)?;
     let mut all = Vec::new();
     for (kind, things) in app.store.read().await?.sources().await? {
         all.extend(things.into_iter().map(|(name, source)| Owned {

@@ -1,13 +1,16 @@
 //! The inventory as the API and the pages show it. Lists are in the order of names.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
-    HostName,
+    Domain, HostName,
+    access::Level,
     api::{
-        FactsView, GroupStatus, GroupView, HostStatus, HostView, ImageView, SubnetStatus,
-        SubnetView, View,
+        GroupStatus, GroupView, HostStatus, HostView, ImageView, SubnetStatus, SubnetView, View,
     },
     inventory::{Family, Params},
     lifecycle::{HostState, Outcome, Step},
@@ -16,12 +19,12 @@ use lariat_model::{
 };
 use serde::Serialize;
 
+use super::census;
 use crate::{
     App, Error, Result,
     access::{Operator, Tool},
-    app::{host_known_as, host_named},
-    facts,
-    store::{Catalog, HostRow},
+    app::host_known_as,
+    store::{Catalog, HostRow, Tx},
     vault,
 };
 
@@ -35,10 +38,24 @@ pub fn etag(declared: &impl Serialize) -> String {
     format!("\"{}\"", &vault::sha256(serde_json::json!(declared).to_string()).hex()[..32])
 }
 
+/// The subnets as last counted, which takes every address, and what that count depends on.
+#[derive(Default)]
+pub(crate) struct SubnetUse((Option<i64>, Vec<IpAddr>), Vec<SubnetView>);
+
 pub async fn subnets(app: &App, _: &Operator) -> Result<Vec<SubnetView>> {
+    let mut known = app.subnet_use.lock().await;
     let mut tx = app.store.read().await?;
+    let inputs = (Some(tx.directory_revision().await?), app.site.own_addresses());
+    if known.0 != inputs {
+        let views = count_addresses(&mut tx, &inputs.1).await?;
+        *known = SubnetUse(inputs, views);
+    }
+    Ok(known.1.clone())
+}
+
+async fn count_addresses(tx: &mut Tx, own: &[IpAddr]) -> Result<Vec<SubnetView>> {
     let held = BTreeSet::from_iter(tx.held_addresses().await?);
-    let (reserved, own) = (tx.reserved_addresses().await?, app.site.own_addresses());
+    let reserved = tx.reserved_addresses().await?;
     let views = tx.catalog().await?.subnets.into_iter().map(|(name, subnet)| {
         let (whole, range) =
             (subnet.cidr.network()..=subnet.cidr.broadcast(), subnet.allocatable());
@@ -46,9 +63,10 @@ pub async fn subnets(app: &App, _: &Operator) -> Result<Vec<SubnetView>> {
         let used: BTreeSet<_> =
             held.range(whole).chain(reserved.clone().map(|(address, _)| address)).collect();
         let is_for_hosts = |address| range.contains(address) && !subnet.is_in_pool(address);
-        let skipped: BTreeSet<_> = (subnet.services().chain(own.iter().copied()))
-            .filter(|address| is_for_hosts(*address) && !used.contains(address))
-            .collect();
+        let skipped: BTreeSet<_> =
+            (subnet.services().chain(own.iter().chain(subnet.reservations.keys()).copied()))
+                .filter(|address| is_for_hosts(*address) && !used.contains(address))
+                .collect();
         let pinned_outside = used.iter().filter(|address| !is_for_hosts(***address)).count();
         let pooled = subnet.pool.map_or(0, |pool| pool.overlap(range).size());
         let capacity =
@@ -78,42 +96,32 @@ pub async fn images(app: &App, _: &Operator) -> Result<Vec<ImageView>> {
         .collect())
 }
 
-pub async fn groups(app: &App, _: &Operator) -> Result<Vec<GroupView>> {
-    let mut tx = app.store.read().await?;
-    let hosts = tx.hosts().await?;
-    let views = tx.catalog().await?.groups.into_iter().map(|(name, declared)| {
-        let hosts = hosts.iter().filter(|host| host.declared.spec.group == name).count() as u64;
-        View { name, declared, status: GroupStatus { hosts } }
+pub async fn groups(app: &App, operator: &Operator) -> Result<Vec<GroupView>> {
+    let ((census, _), mut counts) =
+        (census::take(app, &Query::All(Vec::new())).await?, BTreeMap::new());
+    for host in census.seen_with(operator.access()).filter(|it| it.state != HostState::Discovered) {
+        *counts.entry(&host.group).or_default() += 1;
+    }
+    let own = census.catalog.groups.iter().filter(|(name, _)| operator.access().reaches(name));
+    let views = own.map(|(name, group)| {
+        let status = GroupStatus { hosts: counts.get(name).copied().unwrap_or_default() };
+        View { name: name.clone(), declared: group.clone(), status }
     });
     Ok(views.collect())
 }
 
-/// `search` is in the language of [`Query`]; empty, it finds all.
-pub async fn hosts(app: &App, _: &Operator, search: &str) -> Result<Vec<HostView>> {
-    let query: Query = search.parse()?;
+pub async fn host(app: &App, operator: &Operator, name: &HostName) -> Result<HostView> {
     let mut tx = app.store.read().await?;
-    let (catalog, now) = (tx.catalog().await?, app.now());
-    let (mut views, mut known) = (Vec::new(), FactsView::default());
-    for host in tx.machines().await? {
-        if query.needs_facts() {
-            known = facts::read(&mut tx, host.id).await?;
-        }
-        views.extend(
-            Some(view(&catalog, host, now)).filter(|host| query.matches_with(host, &known)),
-        );
-    }
-    views.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(views)
-}
-
-pub async fn host(app: &App, _: &Operator, name: &HostName) -> Result<HostView> {
-    let mut tx = app.store.read().await?;
-    let host = host_named(&mut tx, name).await?;
+    let host = operator.host(Level::Viewer, &mut tx, name).await?;
     Ok(view(&tx.catalog().await?, host, app.now()))
 }
 
 /// By its id, or by its short or full name. A machine that is only discovered is no host there.
-pub(crate) async fn host_as_foreman_knows_it(app: &App, _: &Tool, name: &str) -> Result<HostView> {
+pub(crate) async fn host_as_foreman_knows_it(
+    app: &App,
+    tool: &Tool,
+    name: &str,
+) -> Result<HostView> {
     let mut tx = app.store.read().await?;
     let id = host_known_as(&mut tx, &[name]).await?;
     let missing = || {
@@ -129,12 +137,28 @@ pub(crate) async fn host_as_foreman_knows_it(app: &App, _: &Tool, name: &str) ->
     }
     let host = tx.host(numbered.or(id).ok_or_else(missing)?).await?;
     let host = host.filter(|host| host.discovered.is_none()).ok_or_else(missing)?;
+    tool.needs_host(Level::Viewer, &host)?;
     Ok(view(&tx.catalog().await?, host, app.now()))
 }
 
 /// Those for every host.
-pub(crate) async fn params(app: &App, _: &Operator) -> Result<Params> {
+pub async fn params(app: &App, operator: &Operator) -> Result<Params> {
+    operator.needs_site(Level::Viewer)?;
     Ok(app.store.read().await?.catalog().await?.params)
+}
+
+pub async fn domain(app: &App, _: &Operator) -> Result<Option<Domain>> {
+    Ok(app.store.read().await?.catalog().await?.domain)
+}
+
+/// The soonest that time alone can change what [`view`] says of the host.
+pub(super) fn looks_different_at(host: &HostRow, now: Timestamp) -> Timestamp {
+    let closed_at = host.build.as_ref().and_then(|build| build.progress.closed_at);
+    let starts = [host.last_seen, closed_at, Some(host.created_at)].into_iter().flatten();
+    let ends = starts.flat_map(|start| {
+        [GONE_AFTER, FIRST_CHECK_IN_WITHIN, INACTIVE_AFTER].map(|wait| start + wait)
+    });
+    ends.filter(|&end| end > now).min().unwrap_or(Timestamp::MAX)
 }
 
 pub(crate) fn view(catalog: &Catalog, host: HostRow, now: Timestamp) -> HostView {

@@ -56,7 +56,7 @@ impl Allocator {
         subnet.allocatable().contains(address)
             && !self.taken.contains(&address)
             && !subnet.is_in_pool(address)
-            && !subnet.services().any(|service| service == address)
+            && !subnet.sets_aside(address)
     }
 
     /// Free, and not lately someone else's: ARP caches and firewall rules outlive a host.

@@ -13,18 +13,19 @@ use lariat_model::{
 };
 use tokio::task::JoinSet;
 
-use super::{Batch, reading};
+use super::{Batch, level_for, reading};
 use crate::{App, Error, Result, access::Operator, quorum, store::HostRow, timeline::Actor};
 
 const MOST_HOSTS: usize = 1_000;
 
 /// Gives an outcome for each host, in the order asked. A caller who hangs up withdraws those that
 /// have not begun.
-pub(crate) async fn switch_many(
+pub async fn switch_many(
     app: &App,
     operator: &Operator,
     BulkPowerRequest { hosts: mut names, action, override_quorum }: BulkPowerRequest,
 ) -> Result<Vec<PowerOutcome>> {
+    operator.needs(level_for(action))?;
     // A host that is named twice must not be cycled twice.
     let mut seen = HashSet::new();
     names.retain(|name| seen.insert(name.clone()));
@@ -39,6 +40,7 @@ pub(crate) async fn switch_many(
     let (batch, mut tasks) =
         (Arc::new(Batch { override_quorum, ..Batch::new(app, operator) }), JoinSet::new());
     let mut picked = Vec::from_iter(pick(hosts, &names)?.into_iter().enumerate());
+    picked.iter().try_for_each(|(_, host)| operator.needs_host(level_for(action), host))?;
     if action.takes_down() && !override_quorum {
         quorum::check(app, operator, &names).await?;
     }

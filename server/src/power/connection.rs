@@ -5,6 +5,7 @@ use std::{net::SocketAddr, time::Duration};
 use lariat_ipmi::{BootOverride, Timing};
 use lariat_model::{
     api::{Power, PowerAction},
+    event::Event,
     inventory::{BmcUrl, SystemId},
 };
 use secrecy::ExposeSecret;
@@ -24,6 +25,16 @@ pub(super) struct Failure {
     pub(super) error: Error,
     /// The [`login_mark`] of a login that the BMC turned down.
     pub(super) refused_login: Option<String>,
+}
+
+impl Failure {
+    pub(super) fn event(&self) -> Event {
+        Event::BmcFailed {
+            error: self.error.to_string(),
+            refused: self.refused_login.is_some(),
+            unreachable: matches!(self.error, Error::Bmc { transient: true, .. }),
+        }
+    }
 }
 
 impl From<Error> for Failure {

@@ -117,14 +117,13 @@ impl<'a> Line<'a> {
 
 /// What was known of the power is not known any more.
 async fn failed(app: &App, actor: Actor<'_>, host: &HostRow, failure: Failure) -> Error {
-    let Failure { error, refused_login } = failure;
+    let (event, Failure { error, refused_login }) = (failure.event(), failure);
     let recording = async {
         let mut tx = app.store.write().await?;
         tx.set_power(host.id, Power::Unknown, None, app.now()).await?;
         if refused_login.is_some() {
             tx.set_refused_login(host.id, refused_login.as_deref()).await?;
         }
-        let event = Event::BmcFailed { error: error.to_string() };
         timeline::record(app, &mut tx, actor, host.id, event).await?;
         Result::<()>::Ok(tx.commit().await?)
     };

@@ -11,9 +11,10 @@ pub(crate) mod watch;
 
 use std::{path::PathBuf, time::Duration};
 
-pub(crate) use bulk::switch_many;
+pub use bulk::switch_many;
 use lariat_model::{
     HostName,
+    access::Level,
     api::{BootRequest, Power, PowerAction, PowerRequest},
 };
 pub(crate) use line::Line;
@@ -24,7 +25,6 @@ use tokio::sync::Semaphore;
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::host_named,
     bmc::{self, redfish::Authorities},
     quorum,
     store::HostRow,
@@ -83,7 +83,7 @@ pub(crate) async fn switch_as(
     name: &HostName,
     request: PowerRequest,
 ) -> Result<Power> {
-    let host = host_named(&mut app.store.read().await?, name).await?;
+    let host = operator.host(level_for(request.action), &mut app.store.read().await?, name).await?;
     let batch = Batch { override_quorum: request.override_quorum, ..Batch::new(app, operator) };
     batch.switch(host, request.action).await
 }
@@ -94,8 +94,12 @@ pub(crate) async fn set_boot(
     name: &HostName,
     boot: BootRequest,
 ) -> Result<()> {
-    let host = host_named(&mut app.store.read().await?, name).await?;
+    let host = operator.host(Level::Operator, &mut app.store.read().await?, name).await?;
     Batch::new(app, operator).run(host, Job::Boot(boot)).await.map(drop)
+}
+
+fn level_for(action: PowerAction) -> Level {
+    if action == PowerAction::Status { Level::Viewer } else { Level::Operator }
 }
 
 /// What the hosts of one request share.

@@ -26,9 +26,7 @@ pub(super) async fn take(app: &App, actor: Actor<'_>, host: &HostRow) -> Result<
     let is_news = has_changed || refused_login.is_some() || matches!(actor, Actor::Operator(_));
     let event = match &read {
         Ok(_) => has_changed.then_some(Event::PowerRead { power }),
-        Err(Failure { error, .. }) => {
-            is_news.then(|| Event::BmcFailed { error: error.to_string() })
-        }
+        Err(failure) => is_news.then(|| failure.event()),
     };
     let (id, follows, at) = (host.id, host.power_seen, app.now());
     let actor = if let Actor::Operator(operator) = actor { operator.name() } else { "lariat" };

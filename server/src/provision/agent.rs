@@ -299,10 +299,13 @@ pub(crate) async fn report(app: &App, caller: Caller, report: Report) -> Result<
     let mut tx = app.store.write().await?;
     let agent = identify(app, &mut tx, caller, Intent::Write).await?;
     let (attempt, mut build) = (agent.credential.attempt, agent.latest_build()?.clone());
+    if matches!(report, Report::Failed { of_the_disks: true, .. }) && build.progress.is_open() {
+        timeline::record(app, &mut tx, Actor::Agent, agent.host.id, Event::DisksRefused).await?;
+    }
     let input = match report {
         Report::Installed => Input::Installed(attempt),
         Report::Failed { .. } if build.progress.outcome == Some(Outcome::Failed) => return Ok(()),
-        Report::Failed { cause, remedy, log } => Input::Failed {
+        Report::Failed { cause, remedy, log, .. } => Input::Failed {
             attempt: Some(attempt),
             // The first line says what happened; the others list disks.
             cause: text::tail(

@@ -19,7 +19,6 @@ use super::{agent::expected_identity, credentials::sign, updates};
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::lock_host_named,
     pki::AgentKey,
     store::HostRow,
     templates,
@@ -51,7 +50,7 @@ pub(crate) async fn script(app: &App) -> Result<String> {
 pub(crate) async fn open(app: &App, operator: &Operator, name: &HostName) -> Result<EnrollReply> {
     let hash = sha256(script(app).await?).hex();
     let mut tx = app.store.write().await?;
-    let host = lock_host_named(&mut tx, name).await?;
+    let host = operator.lock_host(&mut tx, name).await?;
     check_idle(&host)?;
     let catalog = tx.catalog().await?;
     let keys = catalog.effective(&host.declared.spec);

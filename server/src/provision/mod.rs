@@ -19,13 +19,12 @@ use lariat_model::{
     event::Event,
     lifecycle::{Build, Grant, Input, Outcome},
 };
-pub use opening::start;
-pub(crate) use opening::{install, live_terms, open};
+pub(crate) use opening::{install, is_served_by_dhcp, live_terms, open};
+pub use opening::{start, start_many};
 
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::lock_host_named,
     directory,
     store::{BuildRow, HostRow, Tx},
     timeline::{self, Actor},
@@ -38,7 +37,7 @@ const LOG_LINES: usize = 40;
 /// cannot be stopped halfway, and the host ends `failed`.
 pub async fn cancel(app: &App, operator: &Operator, name: &HostName) -> Result<Build> {
     let mut tx = app.store.write().await?;
-    let host = lock_host_named(&mut tx, name).await?;
+    let host = operator.lock_host(&mut tx, name).await?;
     let build = host.build.clone().filter(|it| it.progress.is_open() || host.discovered.is_some());
     let mut build = build.ok_or_else(|| Error::Conflict(format!("{name} is not building")))?;
     let next = match build.progress.outcome {

@@ -1,7 +1,10 @@
 //! Opens a grant: to install, or to boot the live system for something else.
 
+use std::collections::BTreeMap;
+
 use lariat_model::{
     HostName, Name,
+    access::Level,
     api::{HostView, ProvisionReply, ProvisionRequest},
     event::Event,
     inventory::{Family, Purpose},
@@ -13,7 +16,7 @@ use super::{advance, agent::is_listening, architecture};
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::lock_host_named,
+    app::{lock_host_named, no_such_host},
     config::Renderer,
     directory, images, inventory, quorum, roles,
     store::{BuildRow, Catalog, HostRow, Terms, Tx},
@@ -34,6 +37,26 @@ pub async fn start(
     Ok(reply)
 }
 
+/// Opens a build on each, or on none.
+pub async fn start_many(
+    app: &App,
+    operator: &Operator,
+    requests: &[(HostName, ProvisionRequest)],
+) -> Result<()> {
+    operator.needs(Level::Operator)?;
+    let (mut tx, mut by_id) = (app.store.write().await?, BTreeMap::new());
+    tx.lock_inventory().await?;
+    for asked @ (name, _) in requests {
+        by_id.insert(tx.host_id_by_name(name).await?.ok_or_else(|| no_such_host(name))?, asked);
+    }
+    for (name, request) in by_id.into_values() {
+        install(app, &mut tx, Actor::Operator(operator), name, request).await?;
+    }
+    tx.commit().await?;
+    app.announce_work();
+    Ok(())
+}
+
 /// As [`start`], in the caller's transaction.
 pub(crate) async fn install(
     app: &App,
@@ -44,7 +67,11 @@ pub(crate) async fn install(
 ) -> Result<ProvisionReply> {
     // An edit that is under way must either come first or see this build.
     tx.lock_inventory().await?;
-    let (host, catalog) = (lock_host_named(tx, name).await?, tx.catalog().await?);
+    let host = match actor {
+        Actor::Operator(operator) => operator.lock_host(tx, name).await?,
+        _ => lock_host_named(tx, name).await?,
+    };
+    let catalog = tx.catalog().await?;
     let view = inventory::view(&catalog, host.clone(), app.now());
     if request.target.as_ref().is_some_and(|confirmed| *confirmed != view.status.target) {
         let why = "has had its machine or disk changed since you confirmed: look at it again";
@@ -211,7 +238,7 @@ fn advice(app: &App, catalog: &Catalog, host: &HostRow, build: &Build, terms: &T
     advice
 }
 
-fn is_served_by_dhcp(app: &App, catalog: &Catalog, host: &HostRow) -> bool {
+pub(crate) fn is_served_by_dhcp(app: &App, catalog: &Catalog, host: &HostRow) -> bool {
     let mut subnets = host.declared.addresses.keys().filter_map(|name| catalog.subnets.get(name));
     !app.site.interfaces.is_empty()
         && subnets.any(|subnet| subnet.answers_boots() && subnet.purpose != Purpose::Ipmi)

@@ -19,9 +19,11 @@ pub(crate) use changes::{Revisions, diff};
 pub(crate) use first_boot::{FirstBoot, first_boot};
 use lariat_model::{
     Name,
+    access::Level,
     api::{Authority, RoleStatus, RoleView, View},
 };
-pub(crate) use secrets::{rotate_secret, seal_secret, secret_values, secrets};
+pub use secrets::{rotate_secret, secrets};
+pub(crate) use secrets::{seal_secret, secret_values};
 pub(crate) use show::show;
 pub(crate) use staging::open_rollout;
 pub(crate) use targets::{Upkeep, keep_up, retarget, target};
@@ -29,7 +31,8 @@ pub(crate) use targets::{Upkeep, keep_up, retarget, target};
 use crate::{App, Result, access::Operator};
 
 /// Those that are declared, and the built-in ones that they do not replace.
-pub(crate) async fn roles(app: &App, _: &Operator) -> Result<Vec<RoleView>> {
+pub async fn roles(app: &App, operator: &Operator) -> Result<Vec<RoleView>> {
+    operator.needs_site(Level::Viewer)?;
     let mut tx = app.store.read().await?;
     let (catalog, declared) = (tx.catalog().await?, tx.book().await?.roles);
     let mut users = BTreeMap::<Name, u64>::new();
@@ -48,6 +51,7 @@ pub(crate) async fn roles(app: &App, _: &Operator) -> Result<Vec<RoleView>> {
     Ok(all.into_iter().map(view).collect())
 }
 
-pub(crate) async fn authorities(app: &App, _: &Operator) -> Result<Vec<Authority>> {
+pub(crate) async fn authorities(app: &App, operator: &Operator) -> Result<Vec<Authority>> {
+    operator.needs_site(Level::Viewer)?;
     Ok(app.store.read().await?.authorities().await?)
 }

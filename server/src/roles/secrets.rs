@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use lariat_model::{
     Name, Secret,
+    access::Level,
     api::{SecretStatus, SecretView, View},
     event::Event,
     inventory::{LARGEST_SECRET, RoleSecret},
@@ -21,7 +22,8 @@ use crate::{
     vault::{Purpose, Vault, random_word},
 };
 
-pub(crate) async fn secrets(app: &App, _: &Operator) -> Result<Vec<SecretView>> {
+pub async fn secrets(app: &App, operator: &Operator) -> Result<Vec<SecretView>> {
+    operator.needs_site(Level::Viewer)?;
     let view = |(name, StoredSecret { declared, changed_at, .. })| View {
         name,
         declared,
@@ -82,7 +84,8 @@ pub(crate) fn seal_secret(
     })
 }
 
-pub(crate) async fn rotate_secret(app: &App, operator: &Operator, name: &Name) -> Result<()> {
+pub async fn rotate_secret(app: &App, operator: &Operator, name: &Name) -> Result<()> {
+    operator.needs_site(Level::Admin)?;
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
     let old = tx.book().await?;

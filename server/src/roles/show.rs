@@ -2,6 +2,7 @@
 
 use lariat_model::{
     HostName, Secret,
+    access::Level,
     agent::{Stage, files},
     api::Rendering,
     lifecycle::Input,
@@ -9,16 +10,16 @@ use lariat_model::{
 use serde_json::{Value, json};
 
 use super::{first_boot, workshop::Workshop};
-use crate::{App, Error, Result, access::Operator, app::host_named, config::Renderer};
+use crate::{App, Error, Result, access::Operator, config::Renderer};
 
 pub(crate) async fn show(
     app: &App,
-    _: &Operator,
+    operator: &Operator,
     name: &HostName,
     what: Rendering,
 ) -> Result<String> {
     let mut tx = app.store.read().await?;
-    let (host, catalog) = (host_named(&mut tx, name).await?, tx.catalog().await?);
+    let (host, catalog) = (operator.host(Level::Viewer, &mut tx, name).await?, tx.catalog().await?);
     let renderer = Renderer::new(app, &catalog, &host, None);
     let after_boot =
         host.build.as_ref().map(|build| build.progress.advance(&Input::NetworkBoot, app.now()));

@@ -11,23 +11,39 @@ use std::collections::BTreeMap;
 
 use drive::Board;
 pub(crate) use drive::drive;
-use lariat_model::rollout::{Command, Options, Purpose, Rollout, RolloutView};
-pub(crate) use start::start;
+use lariat_model::{
+    access::Level,
+    rollout::{Command, Options, Purpose, Rollout, RolloutView},
+};
+pub use start::start;
 
 use crate::{App, Error, Result, access::Operator, store::Tx, timeline::Actor};
 
 /// Newest first, without their hosts.
-pub async fn before(app: &App, _: &Operator, id: i64, limit: u16) -> Result<Vec<RolloutView>> {
+pub async fn before(
+    app: &App,
+    operator: &Operator,
+    id: i64,
+    limit: u16,
+) -> Result<Vec<RolloutView>> {
     let (mut tx, mut views) = (app.store.read().await?, Vec::new());
-    for (id, rollout) in tx.rollouts_before(id, limit.into()).await? {
+    for (id, rollout) in tx.rollouts_before(id, i64::MAX).await? {
+        match reaches(&mut tx, operator, id).await {
+            Err(Error::Forbidden(_)) => continue,
+            allowed => allowed?,
+        }
         views.push(RolloutView { hosts: Vec::new(), ..view(&mut tx, id, rollout).await? });
+        if views.len() == usize::from(limit) {
+            break;
+        }
     }
     Ok(views)
 }
 
-pub async fn one(app: &App, _: &Operator, id: i64) -> Result<RolloutView> {
+pub async fn one(app: &App, operator: &Operator, id: i64) -> Result<RolloutView> {
     let mut tx = app.store.read().await?;
     let rollout = numbered(&mut tx, id).await?;
+    reaches(&mut tx, operator, id).await?;
     view(&mut tx, id, rollout).await
 }
 
@@ -38,13 +54,17 @@ pub async fn steer(
     command: Command,
     options: Options,
 ) -> Result<RolloutView> {
+    operator.needs(Level::Operator)?;
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
     let rollout = numbered(&mut tx, id).await?;
+    reaches(&mut tx, operator, id).await?;
     let rollout = obey(app, &mut tx, operator, (id, rollout), (command, options)).await?;
     if let (Command::Abort, Purpose::Config, Some(commit)) =
         (command, rollout.kind, &rollout.commit)
     {
+        // The commit is every group's.
+        operator.needs_site(Level::Operator)?;
         for other in tx.open_rollouts().await? {
             if other.1.commit == rollout.commit && !other.1.is_aborted {
                 obey(app, &mut tx, operator, other, (command, options)).await?;
@@ -60,6 +80,15 @@ pub async fn steer(
     tx.commit().await?;
     app.announce_work();
     Ok(view)
+}
+
+/// A rollout is for those who have access to all of its hosts.
+async fn reaches(tx: &mut Tx, operator: &Operator, id: i64) -> Result<()> {
+    if operator.access().groups.is_none() {
+        return Ok(());
+    }
+    let ids: Vec<_> = tx.seats(id).await?.iter().map(|seat| seat.host).collect();
+    tx.hosts_among(&ids).await?.iter().try_for_each(|host| operator.needs_host(Level::Viewer, host))
 }
 
 async fn obey(

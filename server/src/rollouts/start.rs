@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use lariat_model::{
+    access::Level,
     quorum::Quorum,
     rollout::{Participant, Purpose, Rollout, RolloutView, StartRequest, Strategy, Turn},
     text,
@@ -18,11 +19,8 @@ use crate::{
     timeline::Actor,
 };
 
-pub(crate) async fn start(
-    app: &App,
-    operator: &Operator,
-    request: StartRequest,
-) -> Result<RolloutView> {
+pub async fn start(app: &App, operator: &Operator, request: StartRequest) -> Result<RolloutView> {
+    operator.needs(Level::Operator)?;
     let StartRequest { kind, hosts: names, strategy, erase, targets, override_quorum } = request;
     let (mut tx, now) = (app.store.write().await?, app.now());
     tx.lock_inventory().await?;
@@ -34,6 +32,7 @@ pub(crate) async fn start(
     let (mut seats, mut own) = (Vec::new(), Vec::new());
     for name in BTreeSet::from_iter(names) {
         let host = *by_name.get(&name).ok_or_else(|| no_such_host(&name))?;
+        operator.needs_host(Level::Operator, host)?;
         let refuse = |why: &str| Err(Error::Conflict(format!("{name} {why}")));
         if let Some((other, _)) = seated.get(&host.id) {
             return refuse(&format!("is in rollout {other}: resume or abort that"));

@@ -19,7 +19,6 @@ pub use retire::retire;
 use crate::{
     App, Error, Result,
     access::Operator,
-    app::lock_host_named,
     inventory, provision, quorum,
     store::{Catalog, HostRow, Terms, Tx},
     timeline::{self, Actor},
@@ -33,7 +32,7 @@ pub async fn rescue(
     request: RescueRequest,
 ) -> Result<ProvisionReply> {
     let mut tx = app.store.write().await?;
-    let Subject { host, catalog, view } = Subject::lock(app, &mut tx, name).await?;
+    let Subject { host, catalog, view } = Subject::lock(app, &mut tx, operator, name).await?;
     admit(&view, request.target.as_deref(), view.rescue_obstacle())?;
     let terms = provision::live_terms(&catalog, &view, request.image.as_ref())?;
     let actor = Actor::Operator(operator);
@@ -62,7 +61,7 @@ pub async fn wipe(
     request.check().map_err(Error::Invalid)?;
     let WipeRequest { disks, method, image, target } = request;
     let mut tx = app.store.write().await?;
-    let Subject { host, catalog, view } = Subject::lock(app, &mut tx, name).await?;
+    let Subject { host, catalog, view } = Subject::lock(app, &mut tx, operator, name).await?;
     admit(&view, target.as_deref(), view.wipe_obstacle())?;
     let wipe = Some(WipeTerms { disks: disks.clone(), method, ..WipeTerms::default() });
     let terms = Terms { wipe, ..provision::live_terms(&catalog, &view, image.as_ref())? };
@@ -89,9 +88,9 @@ struct Subject {
 }
 
 impl Subject {
-    async fn lock(app: &App, tx: &mut Tx, name: &HostName) -> Result<Self> {
+    async fn lock(app: &App, tx: &mut Tx, operator: &Operator, name: &HostName) -> Result<Self> {
         tx.lock_inventory().await?;
-        let (host, catalog) = (lock_host_named(tx, name).await?, tx.catalog().await?);
+        let (host, catalog) = (operator.lock_host(tx, name).await?, tx.catalog().await?);
         Ok(Self { view: inventory::view(&catalog, host.clone(), app.now()), host, catalog })
     }
 }

@@ -32,7 +32,7 @@ pub async fn replace(
     request: ReplaceRequest,
 ) -> Result<ReplaceReply> {
     let (mut tx, actor) = (app.store.write().await?, Actor::Operator(operator));
-    let Subject { host, view, .. } = Subject::lock(app, &mut tx, name).await?;
+    let Subject { host, view, .. } = Subject::lock(app, &mut tx, operator, name).await?;
     admit(&view, None, view.replace_obstacle())?;
     let spec = with_new_macs(&host, &request)?;
     let message = advice(&host, &spec, &request);

@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 use lariat_model::{
     HostName,
+    access::Level,
     api::{Power, PowerAction},
     event::Event,
     inventory::Kind,
@@ -28,6 +29,7 @@ pub async fn retire(
     name: &HostName,
     RetireRequest { already_off, target }: RetireRequest,
 ) -> Result<RetireReply> {
+    operator.needs(Level::Operator)?;
     let before = inventory::host(app, operator, name).await?;
     admit(&before, target.as_deref(), before.retire_obstacle())?;
     let confirmed_by_bmc = match (before.has_bmc_login(), already_off) {
@@ -42,7 +44,7 @@ pub async fn retire(
 
     // The BMC may have taken a minute, in which anything can have been done to the host.
     let (mut tx, actor) = (app.store.write().await?, Actor::Operator(operator));
-    let Subject { host, view, .. } = Subject::lock(app, &mut tx, name).await?;
+    let Subject { host, view, .. } = Subject::lock(app, &mut tx, operator, name).await?;
     admit(&view, Some(&before.status.target), view.retire_obstacle())?;
     if confirmed_by_bmc && host.power != Power::Off {
         return Err(Error::Conflict(format!("{name} is no longer known to be off: try again")));

@@ -1,20 +1,40 @@
-//! Operators' tokens, sessions and sign-in links, each stored as its hash.
+//! Tokens, sessions and sign-in links, each stored as its hash.
 
-use jiff::Timestamp;
-use lariat_model::Digest;
+use jiff::{SignedDuration, Timestamp};
+use lariat_model::{
+    Digest,
+    access::{Access, TokenView},
+};
 
 use super::{
     Result, Tx,
-    sql::{Row, args, text},
+    sql::{Row, args, json, text},
 };
 
+/// So that its owner can see why it stopped working.
+const EXPIRED_KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+/// Whom a token or a pass stands for.
 #[derive(Debug, Clone)]
-pub(crate) struct Token {
-    pub(crate) id: i64,
+pub(crate) struct Holder {
+    /// The token's, or else the user's.
     pub(crate) name: String,
+    pub(crate) access: Access,
+    /// None for the holder of `admin.token`.
+    pub(crate) user: Option<i64>,
+    pub(crate) token: Option<i64>,
+    /// None for a user in person, and for `admin.token`.
+    pub(crate) expires_at: Option<Timestamp>,
+    pub(crate) used_at: Option<Timestamp>,
 }
 
-/// Something short-lived that stands for a token.
+pub(crate) struct TokenRow {
+    pub(crate) view: TokenView,
+    pub(crate) user: Option<i64>,
+    pub(crate) parent: Option<i64>,
+}
+
+/// Something short-lived that stands for a token or a user.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Pass {
     Session,
@@ -30,13 +50,40 @@ impl Pass {
     }
 }
 
-fn read(row: Row) -> Result<Token> {
-    Ok(Token { id: row.int("id")?, name: row.text("name")? })
+fn holder(row: Row) -> Result<Holder> {
+    let [own, users] = ["access", "users_access"].map(|column| row.json_or_null(column));
+    Ok(Holder {
+        name: row.text("name")?,
+        access: own?.unwrap_or(Access::WHOLE).within(&users?.unwrap_or(Access::WHOLE)),
+        user: row.int_or_null("user_id")?,
+        token: row.int_or_null("token_id")?,
+        expires_at: row.time_or_null("expires_at")?,
+        used_at: row.time_or_null("used_at")?,
+    })
 }
 
 impl Tx {
-    pub(crate) async fn token(&mut self, hash: Digest) -> Result<Option<Token>> {
-        self.first("SELECT id, name FROM tokens WHERE hash = $1", args![text(hash)], read).await
+    /// Even if it has expired.
+    pub(crate) async fn holder_of_token(&mut self, hash: Digest) -> Result<Option<Holder>> {
+        let sql = "SELECT tokens.id AS token_id, user_id, tokens.name, tokens.access,
+                          users.access AS users_access, expires_at, used_at
+                   FROM tokens LEFT JOIN users ON users.id = user_id WHERE hash = $1";
+        self.first(sql, args![text(hash)], holder).await
+    }
+
+    pub(crate) async fn holder_of_pass(
+        &mut self,
+        kind: Pass,
+        hash: Digest,
+        now: Timestamp,
+    ) -> Result<Option<Holder>> {
+        let sql = "SELECT token_id, passes.user_id, coalesce(tokens.name, users.name) AS name,
+                          tokens.access, users.access AS users_access, tokens.expires_at, used_at
+                   FROM passes LEFT JOIN tokens ON tokens.id = token_id
+                               LEFT JOIN users ON users.id = passes.user_id
+                   WHERE passes.hash = $1 AND kind = $2 AND passes.expires_at > $3
+                     AND (tokens.expires_at IS NULL OR tokens.expires_at > $3)";
+        self.first(sql, args![text(hash), kind.as_str(), now], holder).await
     }
 
     /// Another token of that name is revoked, with its sessions.
@@ -47,26 +94,68 @@ impl Tx {
         self.run(sql, args![name, text(hash)]).await.map(drop)
     }
 
+    /// Gives its id, or None if the name is taken.
+    pub(crate) async fn add_token(
+        &mut self,
+        token: &TokenRow,
+        hash: Digest,
+    ) -> Result<Option<i64>> {
+        let sql =
+            "INSERT INTO tokens (name, hash, user_id, parent_id, access, created_at, expires_at)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING RETURNING id";
+        let TokenRow { view: TokenView { name, access, created_at, expires_at, .. }, user, parent } =
+            token;
+        let args = args![
+            name.as_str(),
+            text(hash),
+            *user,
+            *parent,
+            json(access),
+            *created_at,
+            *expires_at
+        ];
+        self.first(sql, args, |row| row.int("id")).await
+    }
+
+    /// Without `admin.token`.
+    pub(crate) async fn tokens(&mut self) -> Result<Vec<TokenRow>> {
+        let read = |row: Row| {
+            let view = TokenView {
+                id: row.int("id")?,
+                name: row.text("name")?,
+                access: row.json("access")?,
+                created_at: row.time("created_at")?,
+                expires_at: row.time("expires_at")?,
+                used_at: row.time_or_null("used_at")?,
+            };
+            Ok(TokenRow {
+                view,
+                user: row.int_or_null("user_id")?,
+                parent: row.int_or_null("parent_id")?,
+            })
+        };
+        self.all("SELECT * FROM tokens WHERE access IS NOT NULL", args![], read).await
+    }
+
+    pub(super) async fn set_token_used(&mut self, id: i64, at: Timestamp) -> Result<()> {
+        self.run("UPDATE tokens SET used_at = $2 WHERE id = $1", args![id, at]).await.map(drop)
+    }
+
+    pub(crate) async fn delete_token(&mut self, id: i64) -> Result<()> {
+        self.run("DELETE FROM tokens WHERE id = $1", args![id]).await.map(drop)
+    }
+
     pub(crate) async fn add_pass(
         &mut self,
         kind: Pass,
         hash: Digest,
-        token: &Token,
+        holder: &Holder,
         until: Timestamp,
     ) -> Result<()> {
-        let sql = "INSERT INTO passes (hash, kind, token_id, expires_at) VALUES ($1, $2, $3, $4)";
-        self.run(sql, args![text(hash), kind.as_str(), token.id, until]).await.map(drop)
-    }
-
-    pub(crate) async fn token_of_pass(
-        &mut self,
-        kind: Pass,
-        hash: Digest,
-        now: Timestamp,
-    ) -> Result<Option<Token>> {
-        let sql = "SELECT id, name FROM passes JOIN tokens ON tokens.id = passes.token_id
-                   WHERE passes.hash = $1 AND kind = $2 AND expires_at > $3";
-        self.first(sql, args![text(hash), kind.as_str(), now], read).await
+        let sql = "INSERT INTO passes (hash, kind, token_id, user_id, expires_at) VALUES ($1, $2, $3, $4, $5)";
+        self.run(sql, args![text(hash), kind.as_str(), holder.token, holder.user, until])
+            .await
+            .map(drop)
     }
 
     /// Gives true to only one of those who try at once.
@@ -74,7 +163,13 @@ impl Tx {
         Ok(self.run("DELETE FROM passes WHERE hash = $1", args![text(hash)]).await? == 1)
     }
 
+    pub(crate) async fn delete_passes_of(&mut self, user: i64) -> Result<()> {
+        self.run("DELETE FROM passes WHERE user_id = $1", args![user]).await.map(drop)
+    }
+
     pub(crate) async fn trim_passes(&mut self, now: Timestamp) -> Result<()> {
+        self.run("DELETE FROM tokens WHERE expires_at <= $1", args![now - EXPIRED_KEPT_FOR])
+            .await?;
         self.run("DELETE FROM passes WHERE expires_at <= $1", args![now]).await.map(drop)
     }
 }

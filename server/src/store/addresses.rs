@@ -37,6 +37,12 @@ impl Tx {
         self.all(sql, args![], |row| row.text("address")).await
     }
 
+    pub(crate) async fn holders_in(&mut self, subnet: &Name) -> Result<Vec<(IpAddr, HostName)>> {
+        let sql = "SELECT address, name FROM addresses JOIN hosts ON hosts.id = host_id WHERE subnet = $1";
+        self.all(sql, args![subnet.as_str()], |row| Ok((row.text("address")?, row.text("name")?)))
+            .await
+    }
+
     pub(crate) async fn reserved_addresses(&mut self) -> Result<BTreeMap<IpAddr, Former>> {
         let sql = "SELECT address, former FROM addresses WHERE host_id IS NULL";
         self.all(sql, args![], |row| Ok((row.text("address")?, row.json("former")?))).await

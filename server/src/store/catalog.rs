@@ -14,7 +14,7 @@ use super::{
 };
 
 /// All that hosts refer to.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Catalog {
     pub(crate) domain: Option<Domain>,
     pub(crate) params: Params,

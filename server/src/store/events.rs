@@ -1,7 +1,7 @@
-//! Events, which timelines read and webhooks are sent.
+//! Events, which timelines and the audit log read and webhooks are sent.
 
 use jiff::{SignedDuration, Timestamp};
-use lariat_model::{api::Entry, event::Event};
+use lariat_model::{access::Audited, api::Entry, event::Event};
 use serde_json::{Map, Value};
 
 use super::{
@@ -11,6 +11,7 @@ use super::{
 
 /// How many exchanges a host keeps, and how many other events.
 const KEPT_PER_HOST: i64 = 1_000;
+const KEPT_AUDITED: i64 = 1_000_000;
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(400 * 24);
 
 #[derive(Debug, Clone)]
@@ -19,6 +20,18 @@ pub(crate) struct NewEvent {
     pub(crate) at: Timestamp,
     pub(crate) actor: String,
     pub(crate) event: Event,
+}
+
+impl NewEvent {
+    /// What people do, and whatever changes the inventory or who may.
+    fn is_audited(&self) -> bool {
+        let is_a_persons = !["agent", "lariat", "machine"].contains(&self.actor.as_str());
+        is_a_persons && !self.event.is_exchange()
+            || matches!(
+                self.event,
+                Event::InventoryChanged { .. } | Event::Access(_) | Event::Sync(_)
+            )
+    }
 }
 
 fn read(row: Row) -> Result<Entry> {
@@ -32,10 +45,15 @@ fn read(row: Row) -> Result<Entry> {
 
 impl Tx {
     pub(crate) async fn add_event(&mut self, new: &NewEvent) -> Result<()> {
-        let sql =
-            "INSERT INTO events (host_id, at, actor, exchange, body) VALUES ($1, $2, $3, $4, $5)";
+        let sql = "INSERT INTO events (host_id, at, actor, exchange, body, audited, host_name)
+                   VALUES ($1, $2, $3, $4, $5, $6, (SELECT name FROM hosts WHERE id = $1 AND $6 = 1))";
         let NewEvent { host, at, actor, event } = new;
-        self.run(sql, args![*host, *at, actor.as_str(), event.is_exchange(), json(event)]).await?;
+        let is_audited = new.is_audited();
+        self.run(
+            sql,
+            args![*host, *at, actor.as_str(), event.is_exchange(), json(event), is_audited],
+        )
+        .await?;
         self.queue_deliveries(new).await
     }
 
@@ -56,15 +74,50 @@ impl Tx {
         self.all(sql, args![host, limit], read).await
     }
 
+    /// Oldest first.
+    pub(crate) async fn events_since(
+        &mut self,
+        host: HostId,
+        start: Timestamp,
+    ) -> Result<Vec<(Timestamp, Event)>> {
+        let sql =
+            "SELECT at, body FROM events WHERE host_id = $1 AND at >= $2 ORDER BY at, id LIMIT $3";
+        self.all(sql, args![host, start, 2 * KEPT_PER_HOST], |row| {
+            Ok((row.time("at")?, row.json("body")?))
+        })
+        .await
+    }
+
+    /// Newest first. `search`, in lower case, is looked for in the actor, the host and the event's fields.
+    pub(crate) async fn audited_before(
+        &mut self,
+        id: i64,
+        search: &str,
+        limit: i64,
+    ) -> Result<Vec<Audited>> {
+        let sql = "SELECT * FROM events
+                   WHERE audited = 1 AND id < $1
+                     AND lower(actor || ' ' || coalesce(host_name, '') || ' ' || body) LIKE $2 ESCAPE '!'
+                   ORDER BY id DESC LIMIT $3";
+        let pattern =
+            format!("%{}%", search.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
+        let audited =
+            |row: Row| Ok(Audited { host_name: row.text_or_null("host_name")?, entry: read(row)? });
+        self.all(sql, args![id, pattern, limit], audited).await
+    }
+
     pub(crate) async fn trim_events(&mut self, now: Timestamp) -> Result<()> {
         self.run("DELETE FROM events WHERE at < $1", args![now - KEPT_FOR]).await?;
         let sql = "DELETE FROM events WHERE id IN (
                        SELECT id FROM (
                            SELECT id, row_number() OVER (PARTITION BY host_id, exchange
                                                          ORDER BY id DESC) AS age
-                           FROM events
+                           FROM events WHERE audited = 0
                        ) AS numbered WHERE age > $1)";
         self.run(sql, args![KEPT_PER_HOST]).await?;
+        let sql = "DELETE FROM events WHERE audited = 1 AND id <=
+                       (SELECT id FROM events WHERE audited = 1 ORDER BY id DESC LIMIT 1 OFFSET $1)";
+        self.run(sql, args![KEPT_AUDITED]).await?;
         self.trim_deliveries(now).await
     }
 }

@@ -15,9 +15,9 @@ use lariat_model::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BuildRow, HostConfig, Result, Tx,
+    BuildRow, Dialect, HostConfig, Result, Tx,
     bmc_accounts::BmcAccount,
-    sql::{Row, args, json, text},
+    sql::{Arg, Row, args, json, text},
 };
 
 /// Never changes, and is never given to another host.
@@ -134,6 +134,29 @@ impl HostRow {
     }
 }
 
+/// The statements that read the hosts whose id passes this test, and their addresses.
+macro_rules! select_hosts {
+    ($test:literal) => {
+        [
+            concat!(
+                "SELECT hosts.id, name, spec, created_at, came_installed, bmc_url, bmc_password,
+                        bmc_suite, record, power, power_seen, firmware, stage, last_seen,
+                        last_seen_from, architecture, built_from, bmc_account, discovered,
+                        builds.id AS build_id, builds.host_id, progress, terms,
+                        target, rendering, facts_changes, asked, last_run, last_report,
+                        wanted, target_roles, former_roles, taken_down_at, source,
+                        (SELECT count(*) FROM macs JOIN installed_macs USING (mac)
+                         WHERE macs.host_id = hosts.id) AS installed_macs
+                 FROM hosts LEFT JOIN builds ON builds.host_id = hosts.id
+                            LEFT JOIN host_configs ON host_configs.host_id = hosts.id WHERE hosts.id ",
+                $test,
+                " ORDER BY hosts.id"
+            ),
+            concat!("SELECT host_id, subnet, address FROM addresses WHERE host_id ", $test),
+        ]
+    };
+}
+
 impl Tx {
     /// Those of the inventory, in the order of their ids.
     pub(crate) async fn hosts(&mut self) -> Result<Vec<HostRow>> {
@@ -158,28 +181,36 @@ impl Tx {
     }
 
     async fn hosts_between(&mut self, first: HostId, last: HostId) -> Result<Vec<HostRow>> {
-        let sql = "SELECT hosts.id, name, spec, created_at, came_installed, bmc_url, bmc_password,
-                          bmc_suite, record, power, power_seen, firmware, stage, last_seen,
-                          last_seen_from, architecture, built_from, bmc_account, discovered,
-                          builds.id AS build_id, builds.host_id, progress, terms,
-                          target, rendering, facts_changes, asked, last_run, last_report,
-                          wanted, target_roles, former_roles, taken_down_at, source,
-                          (SELECT count(*) FROM macs JOIN installed_macs USING (mac)
-                           WHERE macs.host_id = hosts.id) AS installed_macs
-                   FROM hosts LEFT JOIN builds ON builds.host_id = hosts.id
-                              LEFT JOIN host_configs ON host_configs.host_id = hosts.id
-                   WHERE hosts.id BETWEEN $1 AND $2 ORDER BY hosts.id";
-        let mut hosts: Vec<_> =
-            self.all(sql, args![first, last], |row| HostRow::read(&row)).await?;
+        self.hosts_by(select_hosts!("BETWEEN $1 AND $2"), || args![first, last]).await
+    }
 
-        let sql = "SELECT host_id, subnet, address FROM addresses WHERE host_id BETWEEN $1 AND $2";
+    /// In the order of their ids.
+    pub(crate) async fn hosts_among(&mut self, ids: &[HostId]) -> Result<Vec<HostRow>> {
+        let sql = match self.dialect {
+            Dialect::Sqlite => select_hosts!("IN (SELECT value FROM json_each($1))"),
+            Dialect::Postgres => select_hosts!("= ANY (translate($1, '[]', '{}')::bigint[])"),
+        };
+        self.hosts_by(sql, || args![json(&ids)]).await
+    }
+
+    async fn hosts_by(
+        &mut self,
+        [of_hosts, of_addresses]: [&'static str; 2],
+        args: impl Fn() -> Vec<Arg>,
+    ) -> Result<Vec<HostRow>> {
+        let mut hosts: Vec<_> = self.all(of_hosts, args(), |row| HostRow::read(&row)).await?;
         let read = |row: Row| Ok((row.int("host_id")?, row.text("subnet")?, row.text("address")?));
-        for (id, subnet, address) in self.all::<_, Vec<_>>(sql, args![first, last], read).await? {
+        for (id, subnet, address) in self.all::<_, Vec<_>>(of_addresses, args(), read).await? {
             if let Ok(at) = hosts.binary_search_by_key(&id, |host| host.id) {
                 hosts[at].declared.addresses.insert(subnet, address);
             }
         }
         Ok(hosts)
+    }
+
+    /// Of discovered machines too.
+    pub(crate) async fn host_ids(&mut self) -> Result<Vec<HostId>> {
+        self.all("SELECT id FROM hosts", args![], |row| row.int("id")).await
     }
 
     pub(crate) async fn host_id_by_name(&mut self, name: &HostName) -> Result<Option<HostId>> {

@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, net::IpAddr};
 
 use jiff::Timestamp;
-use lariat_model::{agent::Stage, inventory::Firmware};
+use lariat_model::{agent::Stage, explain::Stranger, inventory::Firmware};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Error, HostId, Lease, NewEvent, Result, Store, power::Reading};
@@ -17,6 +17,8 @@ pub(crate) enum Write {
     Lease(Lease),
     Firmware(HostId, Firmware),
     Power(Box<Reading>),
+    Stranger(Box<Stranger>),
+    TokenUsed(i64, Timestamp),
     CheckIn { host: HostId, stage: Stage, from: IpAddr, at: Timestamp },
 }
 
@@ -84,7 +86,8 @@ async fn commit(store: &Store, batch: &mut [Queued]) -> Result<BTreeMap<usize, L
     // locks hosts in the order of their ids, so PostgreSQL sees no deadlock.
     batch.sort_by_key(|(write, _)| match write {
         Write::Lease(_) => (0, 0),
-        Write::Event(_) => (1, 0),
+        Write::Event(_) | Write::Stranger(_) => (1, 0),
+        Write::TokenUsed(token, _) => (3, *token),
         Write::Firmware(host, _) | Write::CheckIn { host, .. } => (2, *host),
         Write::Power(reading) => (2, reading.host),
     });
@@ -92,6 +95,8 @@ async fn commit(store: &Store, batch: &mut [Queued]) -> Result<BTreeMap<usize, L
     for (write, _) in &*batch {
         match *write {
             Write::Event(ref event) => tx.add_event(event).await?,
+            Write::Stranger(ref stranger) => tx.add_stranger(stranger).await?,
+            Write::TokenUsed(token, at) => tx.set_token_used(token, at).await?,
             Write::Lease(ref lease) => leases.push(lease),
             Write::Firmware(host, firmware) => tx.set_firmware(host, firmware).await?,
             Write::Power(ref reading) => tx.save_reading(reading).await?,

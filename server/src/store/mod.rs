@@ -5,6 +5,7 @@ mod addresses;
 pub(crate) mod bmc_accounts;
 mod builds;
 mod catalog;
+mod changes;
 mod claims;
 mod clients;
 pub(crate) mod consoles;
@@ -26,12 +27,14 @@ mod rollouts;
 pub(crate) mod service;
 mod sources;
 mod sql;
+mod strangers;
 mod sync;
+mod users;
 pub(crate) mod webhooks;
 
 use std::{path::Path, time::Duration};
 
-pub(crate) use access::{Pass, Token};
+pub(crate) use access::{Holder, Pass, TokenRow};
 pub(crate) use addresses::Former;
 pub(crate) use builds::{BuildRow, Spare, Terms};
 pub(crate) use catalog::Catalog;
@@ -55,6 +58,7 @@ use sqlx::{
     migrate::{MigrateError, Migration, MigrationType, Migrator},
 };
 pub(crate) use sync::StoredSync;
+pub(crate) use users::{Attempts, StoredOidc, UserRow};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {

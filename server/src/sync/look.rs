@@ -213,7 +213,7 @@ impl Look<'_> {
 
 /// A refusal is given its files and lines.
 async fn edit(app: &App, tx: &mut Tx, loaded: &Loaded, edit: Edit) -> Result<Applied> {
-    inventory::edit_in(app, tx, Actor::Server, edit).await.map_err(|error| match error {
+    inventory::edit_in(app, tx, Actor::Git, edit).await.map_err(|error| match error {
         Error::Invalid(lines) | Error::Conflict(lines) => Error::Invalid(loaded.report(&lines)),
         other => other,
     })

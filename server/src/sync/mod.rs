@@ -6,6 +6,7 @@ mod settings;
 
 use lariat_model::{
     Secret,
+    access::Level,
     event::Event,
     plan::Source,
     sync::{Decision, Settings, State, Status, SyncEvent, SyncView},
@@ -23,7 +24,8 @@ use crate::{
 };
 
 /// None while no repository is followed.
-pub async fn status(app: &App, _: &Operator) -> Result<Option<SyncView>> {
+pub async fn status(app: &App, operator: &Operator) -> Result<Option<SyncView>> {
+    operator.needs_site(Level::Viewer)?;
     Ok(app.store.read().await?.sync().await?.map(view))
 }
 
@@ -35,11 +37,8 @@ pub(crate) fn not_set() -> Error {
     Error::NotFound("no repository is followed: see `lariat sync set --help`".into())
 }
 
-pub(crate) async fn configure(
-    app: &App,
-    operator: &Operator,
-    mut settings: Settings,
-) -> Result<SyncView> {
+pub async fn configure(app: &App, operator: &Operator, mut settings: Settings) -> Result<SyncView> {
+    operator.needs_site(Level::Admin)?;
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
     let mut sync = tx.sync().await?.unwrap_or_default();
@@ -62,7 +61,8 @@ pub(crate) async fn configure(
     ask(app, tx, sync).await
 }
 
-pub(crate) async fn stop(app: &App, operator: &Operator) -> Result<()> {
+pub async fn stop(app: &App, operator: &Operator) -> Result<()> {
+    operator.needs_site(Level::Admin)?;
     let (mut tx, _) = lock(app).await?;
     tx.set_sync(None).await?;
     tx.forget_source(&Source::git()).await?;
@@ -78,7 +78,8 @@ pub(crate) async fn stop(app: &App, operator: &Operator) -> Result<()> {
 }
 
 /// With `heal`, the commit is applied even if it has been before.
-pub async fn look_now(app: &App, _: &Operator, heal: bool) -> Result<SyncView> {
+pub async fn look_now(app: &App, operator: &Operator, heal: bool) -> Result<SyncView> {
+    operator.needs_site(if heal { Level::Admin } else { Level::Operator })?;
     let (tx, mut sync) = lock(app).await?;
     sync.is_forced |= heal;
     ask(app, tx, sync).await
@@ -86,6 +87,7 @@ pub async fn look_now(app: &App, _: &Operator, heal: bool) -> Result<SyncView> {
 
 /// Allows the removals that are shown, and no others.
 pub async fn approve(app: &App, operator: &Operator, decision: Decision) -> Result<SyncView> {
+    operator.needs_site(Level::Admin)?;
     let (mut tx, mut sync) = lock(app).await?;
     let commit = meant(&sync, &decision)?;
     if sync.status.state != State::NeedsApproval {
@@ -104,6 +106,7 @@ pub async fn approve(app: &App, operator: &Operator, decision: Decision) -> Resu
 }
 
 pub async fn reject(app: &App, operator: &Operator, decision: Decision) -> Result<SyncView> {
+    operator.needs_site(Level::Admin)?;
     let (mut tx, mut sync) = lock(app).await?;
     let commit = meant(&sync, &decision)?;
     if sync.status.applied.as_ref().is_some_and(|applied| applied.id == commit) {

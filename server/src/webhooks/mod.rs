@@ -8,6 +8,7 @@ mod sender;
 pub(crate) use courier::deliver;
 use lariat_model::{
     Name, Secret,
+    access::Level,
     api::View,
     event::Event,
     webhook::{Delivery, Topic, Webhook, WebhookEvent, WebhookStatus, WebhookView},
@@ -54,7 +55,8 @@ fn etag(Endpoint { sealed_url, sealed_secret, events, .. }: &Endpoint) -> String
 }
 
 /// In the order of their names.
-pub(crate) async fn list(app: &App, _: &Operator) -> Result<Vec<WebhookView>> {
+pub async fn list(app: &App, operator: &Operator) -> Result<Vec<WebhookView>> {
+    operator.needs_site(Level::Admin)?;
     let (mut tx, mut views) = (app.store.read().await?, Vec::new());
     for webhook in tx.webhooks().await? {
         views.push(view(&mut tx, webhook).await?);
@@ -64,7 +66,8 @@ pub(crate) async fn list(app: &App, _: &Operator) -> Result<Vec<WebhookView>> {
 }
 
 /// With its ETag.
-pub(crate) async fn show(app: &App, _: &Operator, name: &Name) -> Result<(WebhookView, String)> {
+pub async fn show(app: &App, operator: &Operator, name: &Name) -> Result<(WebhookView, String)> {
+    operator.needs_site(Level::Admin)?;
     let mut tx = app.store.read().await?;
     let webhook = named(&mut tx, name).await?;
     let etag = etag(&webhook.endpoint);
@@ -72,13 +75,14 @@ pub(crate) async fn show(app: &App, _: &Operator, name: &Name) -> Result<(Webhoo
 }
 
 /// Says whether it is new.
-pub(crate) async fn save(
+pub async fn save(
     app: &App,
     operator: &Operator,
     name: &Name,
     webhook: Webhook,
     expected: Option<Expected>,
 ) -> Result<bool> {
+    operator.needs_site(Level::Admin)?;
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
     let all = tx.webhooks().await?;
@@ -116,7 +120,8 @@ fn check_precondition(
 }
 
 fn endpoint(app: &App, webhook: Webhook, old: Option<&Endpoint>) -> Result<Endpoint> {
-    let (url, secret) = (plain("url", webhook.url)?, plain("secret", webhook.secret)?);
+    let (url, secret) =
+        (Secret::plain("url", webhook.url)?, Secret::plain("secret", webhook.secret)?);
     let origin = url.as_ref().map(sender::url).transpose()?;
     let origin = origin.map(|url| url.origin().ascii_serialization());
     secret.as_ref().map(sender::key).transpose()?;
@@ -147,23 +152,14 @@ fn endpoint(app: &App, webhook: Webhook, old: Option<&Endpoint>) -> Result<Endpo
     Ok(Endpoint { origin, sealed_url, sealed_secret, events })
 }
 
-fn plain(key: &str, given: Option<Secret>) -> Result<Option<SecretString>> {
-    match given {
-        Some(Secret::Plain(text)) => Ok(Some(text)),
-        None | Some(Secret::Masked) => Ok(None),
-        Some(Secret::Env(_) | Secret::File(_)) => Err(Error::Invalid(format!(
-            "`{key}` must be the text itself: the API reads no variable and no file"
-        ))),
-    }
-}
-
 /// What has not been sent to it never is.
-pub(crate) async fn delete(
+pub async fn delete(
     app: &App,
     operator: &Operator,
     name: &Name,
     expected: Option<Expected>,
 ) -> Result<()> {
+    operator.needs_site(Level::Admin)?;
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
     let webhook = named(&mut tx, name).await?;
@@ -175,20 +171,22 @@ pub(crate) async fn delete(
 }
 
 /// Those before the one numbered `before`, newest first, each with its number.
-pub(crate) async fn deliveries(
+pub async fn deliveries(
     app: &App,
-    _: &Operator,
+    operator: &Operator,
     name: &Name,
     before: i64,
     limit: i64,
 ) -> Result<Vec<(i64, Delivery)>> {
+    operator.needs_site(Level::Admin)?;
     let mut tx = app.store.read().await?;
     let webhook = named(&mut tx, name).await?;
     Ok(tx.deliveries_before(webhook.id, before, limit).await?)
 }
 
 /// Sends a message at once, and only once. If it is accepted, all that waits follows it.
-pub(crate) async fn ping(app: &App, operator: &Operator, name: &Name) -> Result<Delivery> {
+pub async fn ping(app: &App, operator: &Operator, name: &Name) -> Result<Delivery> {
+    operator.needs_site(Level::Admin)?;
     let webhook = named(&mut app.store.read().await?, name).await?;
     let data = json!({
         "host": null,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{SignedDuration, Timestamp};
 use lariat_model::{text, webhook::SECRET_PREFIX};
-use reqwest::{Client, Response, header, redirect};
+use reqwest::{Client, Response, header};
 use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
@@ -13,6 +13,7 @@ use url::Url;
 use crate::{
     App, Error, Result,
     error::chain,
+    outbound,
     store::webhooks::{Attempt, Endpoint},
     vault::Purpose,
 };
@@ -47,7 +48,6 @@ pub(super) fn key(secret: &SecretString) -> Result<hmac::Key> {
     Ok(hmac::Key::new(hmac::HMAC_SHA256, &key))
 }
 
-/// It goes through the proxy variables, and trusts the system's CAs.
 pub(super) struct Sender(Result<Client, String>);
 
 pub(super) struct Sent {
@@ -59,17 +59,7 @@ pub(super) struct Sent {
 
 impl Sender {
     pub(super) async fn new() -> Self {
-        let builder = || {
-            Client::builder()
-                .user_agent(concat!("lariat/", env!("CARGO_PKG_VERSION")))
-                // A redirect would take the event to wherever the receiver says.
-                .redirect(redirect::Policy::none())
-                .timeout(PATIENCE)
-        };
-        // This reads the CAs from disk. A minimal system has none, and plain HTTP needs none.
-        let build = move || builder().build().or_else(|_| builder().tls_certs_only([]).build());
-        let built = tokio::task::spawn_blocking(build).await.map_err(|error| chain(&error));
-        Self(built.and_then(|built| built.map_err(|error| chain(&error))))
+        Self(outbound::client(PATIENCE).await)
     }
 
     pub(super) async fn send(&self, app: &App, to: &Endpoint, id: &str, body: String) -> Sent {

@@ -103,10 +103,7 @@ async fn socket(
     }
     let upgrade = upgrade.protocols([PROTOCOL]);
     Ok(match Viewer::join(&visitor.app, visitor.operator(), &name).await {
-        Ok(viewer) => viewer.serve(upgrade, tether, async {
-            visitor.departure().await;
-            "your session has ended: reload to sign in".into()
-        }),
+        Ok(viewer) => viewer.serve(upgrade, tether),
         Err(error) => Viewer::turn_away(upgrade, tether, &error),
     })
 }

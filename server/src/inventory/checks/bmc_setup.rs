@@ -48,9 +48,7 @@ pub(super) fn addresses(catalog: &Catalog, hosts: &[Draft<'_>], problems: &mut P
             Some(subnet) if !subnet.usable().contains(address) => {
                 "it is not an address for a machine"
             }
-            Some(subnet)
-                if subnet.is_in_pool(address) || subnet.services().any(|used| used == address) =>
-            {
+            Some(subnet) if subnet.is_in_pool(address) || subnet.sets_aside(address) => {
                 "its subnet has another use for it"
             }
             Some(_) => continue,

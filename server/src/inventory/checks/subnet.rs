@@ -2,13 +2,17 @@
 
 use std::{net::IpAddr, ops::RangeInclusive};
 
-use lariat_model::inventory::{Purpose, Route, Subnet};
+use lariat_model::{
+    inventory::{Purpose, Route, Subnet},
+    text,
+};
 
 use super::{Faults, all_differ};
 
 /// More would not fit a DHCP reply.
 const MOST_SERVERS: usize = 8;
 const MOST_ROUTES: usize = 32;
+const MOST_RESERVATIONS: usize = 4_096;
 /// With the inventory's own, the six that older resolvers read.
 const MOST_DOMAINS: usize = 5;
 /// The server keeps each address in memory.
@@ -28,6 +32,7 @@ pub(super) fn faults(subnet: &Subnet) -> Faults {
         let fits = cidr.contains(&range.first) && cidr.contains(&range.last);
         faults.unless(fits, format!("the {key} {range} is not inside {cidr}"));
     }
+    reservations(subnet, &mut faults);
     dhcp(subnet, &mut faults);
     routes(subnet, &mut faults);
     if let Some(mtu) = subnet.mtu {
@@ -44,6 +49,21 @@ pub(super) fn faults(subnet: &Subnet) -> Faults {
     faults.at_most("dns", subnet.dns.len(), MOST_SERVERS, "servers");
     faults.at_most("ntp", subnet.ntp.len(), MOST_SERVERS, "servers");
     faults
+}
+
+fn reservations(subnet: &Subnet, faults: &mut Faults) {
+    faults.at_most("reservations", subnet.reservations.len(), MOST_RESERVATIONS, "addresses");
+    for (address, what) in subnet.reservations.iter().take(MOST_RESERVATIONS) {
+        let why = format!(
+            "`reservations` has {address}, which is not a usable address of {}",
+            subnet.cidr
+        );
+        faults.unless(subnet.usable().contains(*address), why);
+        let why = format!(
+            "`reservations` must say what {address} is, in one line of 100 characters at most"
+        );
+        faults.unless(!what.is_empty() && text::line(what, 100) == *what, why);
+    }
 }
 
 fn dhcp(subnet: &Subnet, faults: &mut Faults) {

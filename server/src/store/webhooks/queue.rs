@@ -81,7 +81,7 @@ impl Tx {
         match (&new.event, new.host) {
             (_, None) => Ok(None),
             // The host's row may be gone by now.
-            (Event::InventoryChanged { change }, _) => Ok(Some(change.name.clone())),
+            (Event::InventoryChanged { change, .. }, _) => Ok(Some(change.name.clone())),
             (Event::Service(ServiceEvent::Retired { name, .. }), _) => Ok(Some(name.to_string())),
             (_, Some(id)) => {
                 let sql = "SELECT name FROM hosts WHERE id = $1";
