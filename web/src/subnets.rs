@@ -4,11 +4,12 @@ use std::net::IpAddr;
 
 use askama::Template;
 use axum::{Router, response::Response, routing::{get, post}};
-use lariat_model::{api::SubnetView, inventory::Kind, plan::Owned, text};
+use lariat_model::{api::SubnetView, text};
 use lariat_server::{App, inventory};
 use serde::Deserialize;
 
 use crate::{
+    catalog::FromGit,
     format::{Count, Message},
     page::Result,
     visitor::{Posted, Visitor},
@@ -23,21 +24,13 @@ pub(crate) fn routes() -> Router<App> {
 struct SubnetsPage<'a> {
     visitor: &'a Visitor,
     subnets: Vec<SubnetView>,
-    sources: Vec<Owned>,
-}
-
-impl SubnetsPage<'_> {
-    fn is_from_git(&self, subnet: &SubnetView) -> bool {
-        let is_it =
-            |it: &Owned| it.kind == Kind::Subnet.as_str() && it.name == subnet.name.as_str();
-        self.sources.iter().any(|it| is_it(it) && it.source.is_git())
-    }
+    from_git: FromGit,
 }
 
 pub(crate) async fn page(visitor: Visitor) -> Result<Response> {
     let subnets = inventory::subnets(&visitor.app, visitor.operator()).await?;
-    let sources = inventory::sources(&visitor.app, visitor.operator()).await?;
-    Ok(visitor.show(&SubnetsPage { visitor: &visitor, subnets, sources }))
+    let from_git = FromGit::read(&visitor).await?;
+    Ok(visitor.show(&SubnetsPage { visitor: &visitor, subnets, from_git }))
 }
 
 #[derive(Deserialize)]
@@ -56,7 +49,7 @@ fn power_of_two(subnet: &SubnetView) -> Option<u32> {
     (size > u32::MAX.into()).then(|| (size as f64).log2().round() as u32)
 }
 
-fn fullness(subnet: &SubnetView) -> &'static str {
+pub(crate) fn fullness(subnet: &SubnetView) -> &'static str {
     match subnet.status.capacity.saturating_sub(subnet.status.used) {
         0 => "full",
         free if free <= subnet.status.capacity / 10 => "nearly-full",

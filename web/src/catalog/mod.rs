@@ -1,8 +1,36 @@
-//! Pages.
+//! What hosts are made from: subnets, images, groups, roles and secrets.
+
+mod drawing;
+mod edit;
+mod errors;
+mod form;
+mod list;
+mod map;
+mod sheets;
 
 use axum::Router;
-use lariat_server::App;
+use lariat_model::{Name, inventory::Kind, plan::Owned};
+use lariat_server::{App, inventory};
+
+use crate::{page::Result, visitor::Visitor};
 
 pub(crate) fn routes() -> Router<App> {
-    Router::new()
+    let forms = [Kind::Subnet, Kind::Image, Kind::Group, Kind::Role].map(edit::routes);
+    forms.into_iter().fold(list::routes().merge(map::routes()), Router::merge)
+}
+
+/// The things that Git owns, as far as the visitor may know.
+pub(crate) struct FromGit(Vec<Owned>);
+
+impl FromGit {
+    pub(crate) async fn read(visitor: &Visitor) -> Result<Self> {
+        if !visitor.sees_site() {
+            return Ok(Self(Vec::new()));
+        }
+        Ok(Self(inventory::sources(&visitor.app, visitor.operator()).await?))
+    }
+
+    pub(crate) fn has(&self, kind: &str, name: &Name) -> bool {
+        self.0.iter().any(|it| it.kind == kind && it.name == name.as_str() && it.source.is_git())
+    }
 }
