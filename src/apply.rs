@@ -1,8 +1,9 @@
 //! `lariat apply`, and the files that it shares with `plan`.
 
-use std::{path::PathBuf, time::Duration};
+use std::{io, path::PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
+use futures_util::stream;
 use indicatif::ProgressBar;
 use lariat_files::{Loaded, Reach, Upload};
 use lariat_model::{
@@ -10,12 +11,14 @@ use lariat_model::{
     plan::{Preview, Source, Terms},
     text,
 };
-use reqwest::{Method, StatusCode};
+use reqwest::{Body, Method, StatusCode};
 use serde::de::DeserializeOwned;
+use tokio::{fs::File, io::AsyncReadExt};
 
 use crate::{
     client::{Client, Refusal},
-    output::Output,
+    output::{Output, printable},
+    progress,
 };
 
 #[derive(clap::Args)]
@@ -113,13 +116,22 @@ pub(crate) async fn upload(client: &Client, files: &[Upload]) -> Result<()> {
     for Upload { digest, path } in files {
         let route = format!("blobs/{digest}");
         if client.find(client.request(Method::HEAD, &route)).await?.is_none() {
-            let spinner =
-                ProgressBar::new_spinner().with_message(format!("uploading {}", path.display()));
-            spinner.enable_steady_tick(Duration::from_millis(100));
-            let body = tokio::fs::File::open(path).await?;
-            client.send(client.request(Method::PUT, &route).body(body)).await?;
-            spinner.finish_and_clear();
+            let (file, bar) = (File::open(path).await?, progress::of_bytes()?);
+            bar.set_length(file.metadata().await?.len());
+            let name = path.file_name().unwrap_or_default().display();
+            bar.set_message(printable(&format!("uploading {name}")));
+            client.send(client.request(Method::PUT, &route).body(counted(file, bar.clone()))).await?;
+            bar.finish_and_clear();
         }
     }
     Ok(())
+}
+
+fn counted(file: File, bar: ProgressBar) -> Body {
+    Body::wrap_stream(stream::try_unfold((file, bar), |(mut file, bar)| async move {
+        let mut chunk = Vec::with_capacity(256 << 10);
+        let len = file.read_buf(&mut chunk).await?;
+        bar.inc(len as u64);
+        io::Result::Ok((len > 0).then_some((chunk, (file, bar))))
+    }))
 }

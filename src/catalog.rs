@@ -7,9 +7,9 @@ use clap::Subcommand;
 use jiff::Timestamp;
 use lariat_model::{
     Name,
-    api::{GroupView, SubnetView},
+    api::{GroupView, SubnetStatus, SubnetView},
     inventory::{Dhcp, Kind},
-    lease::{LeaseView, OtherServer},
+    lease::{LeaseView, OtherServer, UsedAddress},
     text,
 };
 use reqwest::Method;
@@ -50,6 +50,8 @@ pub(crate) enum Edit {
 pub(crate) enum SubnetCommand {
     #[command(flatten)]
     Common(Command),
+    /// List the addresses that are allocated, leased or reserved, and who has each
+    Addresses { name: Name },
     /// Free an address that is reserved for a machine which no longer uses it
     Release { address: IpAddr },
     /// List the DHCP leases that have not ended
@@ -71,6 +73,12 @@ pub(crate) enum SubnetCommand {
 pub(crate) async fn subnet(client: &Client, out: Output, command: SubnetCommand) -> Result<()> {
     match command {
         SubnetCommand::Common(command) => run(client, out, Kind::Subnet, command).await,
+        SubnetCommand::Addresses { name } => {
+            let used = client.list(&format!("subnets/{name}/addresses"), "", "").await?;
+            out.table(&used, ["ADDRESS", "USE", "HOLDER"], |it: UsedAddress| {
+                [it.address.to_string(), it.used_as.to_string(), it.holder]
+            })
+        }
         SubnetCommand::Release { address } => {
             client.call(Method::DELETE, &format!("reserved-addresses/{address}")).await?;
             out.done(format!("released {address}"))
@@ -130,11 +138,15 @@ fn list(out: Output, kind: Kind, items: &[Value]) -> Result<()> {
     }
 }
 
-fn subnet_row(SubnetView { name, declared, status }: SubnetView) -> [String; 6] {
-    let used = match status.capacity {
+pub(crate) fn addresses_used(status: &SubnetStatus) -> String {
+    match status.capacity {
         capacity @ ..1_000_000_000 => format!("{} of {capacity}", status.used),
         _ => status.used.to_string(),
-    };
+    }
+}
+
+fn subnet_row(SubnetView { name, declared, status }: SubnetView) -> [String; 6] {
+    let used = addresses_used(&status);
     let reserved =
         text::list(status.reserved.iter().map(|(address, host)| format!("{address} ({host})")));
     let dhcp = declared.dhcp.unwrap_or(Dhcp::Off).to_string();

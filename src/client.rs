@@ -1,6 +1,6 @@
 //! Calls the API.
 
-use std::{env, fs, path::Path, time::Duration};
+use std::{env, fs, io, path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use lariat_model::api::{Page, Problem};
@@ -39,7 +39,12 @@ impl Client {
         let setting = |name: &str, file: &str| {
             let path = data_dir.join(file);
             let value = variable(name).map_or_else(|| fs::read_to_string(&path), Ok).map_err(|error| {
-                anyhow!("cannot read {} ({error}): set {name}, or give the --data-dir of a server that has run", path.display())
+                let is_lost = error.kind() == io::ErrorKind::NotFound && data_dir.join("url").exists();
+                let remedy = match is_lost {
+                    true => "restart the server, which then makes another",
+                    false => "give the --data-dir of a server that has run",
+                };
+                anyhow!("cannot read {} ({error}): set {name}, or {remedy}", path.display())
             })?;
             anyhow::Ok(value.trim().to_owned())
         };

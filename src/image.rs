@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use indicatif::{ProgressBar, ProgressStyle};
 use lariat_model::{
     HostName, Name,
     api::{ImageStatus, ImageVersion, ImageView, PruneRequest, Pruned, Pull, Release},
@@ -12,7 +11,7 @@ use lariat_model::{
 };
 use reqwest::Method;
 
-use crate::{catalog, client::Client, output::Output};
+use crate::{catalog, client::Client, output::Output, progress};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -114,9 +113,7 @@ async fn prune(client: &Client, out: Output, request: PruneRequest) -> Result<()
 
 async fn pull(client: &Client, out: Output, name: &Name) -> Result<()> {
     client.call(Method::POST, &format!("images/{name}/pull")).await?;
-    let style = "{msg:9} [{wide_bar}] {decimal_bytes} of {decimal_total_bytes}";
-    let bar = ProgressBar::no_length()
-        .with_style(ProgressStyle::with_template(style)?.progress_chars("=> "));
+    let bar = progress::of_bytes()?;
     let ImageView { declared, status, .. } = loop {
         let image: ImageView = client.get(&format!("images/{name}")).await?;
         let Some(Pull::Running { file, done, total }) = image.status.pull else { break image };

@@ -1,5 +1,6 @@
 //! The command line: the server, the agent, and a client of the API.
 
+mod access;
 mod agent;
 mod apply;
 mod catalog;
@@ -8,8 +9,11 @@ mod client;
 mod doctor;
 mod host;
 mod image;
+mod manual;
 mod output;
+mod overview;
 mod plan;
+mod progress;
 mod provision;
 mod reports;
 mod roles;
@@ -33,6 +37,19 @@ use lariat_model::{
 };
 
 use crate::{client::Client, output::Output};
+
+/// Has `--help` list an enum's words.
+macro_rules! one_of {
+    ($words:ty) => {
+        clap::builder::TypedValueParser::try_map(
+            clap::builder::PossibleValuesParser::new(
+                <$words>::ALL.iter().map(|word| word.as_str()),
+            ),
+            |word| word.parse::<$words>(),
+        )
+    };
+}
+use one_of;
 
 /// Bare-metal provisioning: IPMI, DHCP, TFTP, HTTP and an agent, in one binary.
 ///
@@ -79,6 +96,8 @@ enum Command {
     /// Changes and reinstalls that reach hosts in steps
     #[command(subcommand)]
     Rollout(rollout::Command),
+    /// The fleet at a glance, with what needs attention first
+    Overview,
     /// List, provision and power machines
     #[command(subcommand)]
     Host(host::Command),
@@ -114,6 +133,23 @@ enum Command {
     Doctor(serve::Flags),
     /// Print a link that signs a browser in, once
     SignIn,
+    /// Say whose token this is, and what it may do
+    Whoami,
+    /// The people who sign in to the pages
+    #[command(subcommand)]
+    User(access::users::Command),
+    /// Tokens for the API and this command line
+    #[command(subcommand)]
+    Token(access::tokens::Command),
+    /// Sign-in by OpenID Connect
+    #[command(subcommand)]
+    Oidc(access::oidc::Command),
+    /// Who changed what, newest first
+    Audit(access::AuditFlags),
+    /// Print the script that has a shell complete these commands
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { dir: PathBuf },
     /// Run on a node. Lariat installs and starts this itself
     #[command(hide = true)]
     Agent(agent::Flags),
@@ -167,6 +203,14 @@ async fn run(Cli { data_dir, json, command }: Cli) -> Result<()> {
         Command::Client(command) => certificates::run(&client()?, out, command).await,
         Command::Webhook(command) => webhook::run(&client()?, out, command).await,
         Command::Recap { query } => reports::recap(&client()?, out, &query.join(" ")).await,
+        Command::Overview => overview::run(&client()?, out).await,
+        Command::Whoami => access::whoami(&client()?, out).await,
+        Command::User(command) => access::users::run(&client()?, out, command).await,
+        Command::Token(command) => access::tokens::run(&client()?, out, command).await,
+        Command::Oidc(command) => access::oidc::run(&client()?, out, command).await,
+        Command::Audit(flags) => access::audit(&client()?, out, flags).await,
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { dir } => manual::man(out, &dir),
         Command::SignIn => {
             let client = client()?;
             let SignInLink { path, expires_at } =

@@ -20,8 +20,7 @@ impl Output {
         data: &impl Serialize,
         for_people: impl FnOnce() -> Result<String>,
     ) -> Result<()> {
-        let text =
-            if self.json { serde_json::to_string_pretty(data)? } else { printable(&for_people()?) };
+        let text = if self.json { printable_json(data)? } else { printable(&for_people()?) };
         Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
     }
 
@@ -57,6 +56,18 @@ pub(crate) fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', " ")
 }
 
+/// JSON may leave DEL and the C1 controls as they are, and terminals obey those too.
+fn printable_json(data: &impl Serialize) -> Result<String> {
+    let mut text = String::new();
+    for c in serde_json::to_string_pretty(data)?.chars() {
+        match c.is_control() && c != '\n' {
+            true => text += &format!("\\u{:04x}", u32::from(c)),
+            false => text.push(c),
+        }
+    }
+    Ok(text)
+}
+
 /// As when the output is piped to `head`.
 pub(crate) fn reader_has_left(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
@@ -80,4 +91,17 @@ pub(crate) fn fields(fields: &[(&str, Option<String>)]) -> String {
     given
         .map(|(label, value)| format!("{label:<11} {}\n", value.replace('\n', "\n            ")))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_keeps_a_machines_text_and_has_no_control_character() {
+        let said = "\u{1b}[2J\u{9b}31m\u{7f}ü";
+        let json = printable_json(&said).unwrap();
+        assert!(!json.contains(char::is_control), "{json}");
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), said);
+    }
 }

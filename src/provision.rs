@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use indicatif::ProgressBar;
 use lariat_model::{
     HostName,
     api::{Entry, HostStatus, HostView, ProvisionReply, ProvisionRequest},
@@ -18,6 +19,7 @@ use reqwest::Method;
 use crate::{
     client::{self, Client},
     output::{Output, printable},
+    progress,
 };
 
 /// How long `--wait` bears with a server that does not answer.
@@ -124,8 +126,9 @@ pub(crate) async fn follow(
     replies: &mut BTreeMap<HostName, ProvisionReply>,
 ) -> Result<()> {
     let (mut cursors, mut heard) = (BTreeMap::<HostName, i64>::new(), Instant::now());
-    let is_moving = |build: &Build| build.is_open() && build.step != Step::Waiting;
+    let bar = progress::of_steps()?;
     while replies.values().any(|reply| is_moving(&reply.build)) {
+        show_progress(&bar, replies);
         tokio::time::sleep(Duration::from_secs(1)).await;
         for (name, reply) in replies.iter_mut().filter(|(_, reply)| is_moving(&reply.build)) {
             let cursor = cursors.entry(name.clone()).or_default();
@@ -137,7 +140,8 @@ pub(crate) async fn follow(
             for entry in entries {
                 *cursor = entry.id;
                 if entry.at >= reply.build.opened_at {
-                    out.done(format!("{} {name}: {}", entry.at.strftime("%TZ"), entry.message))?;
+                    let line = format!("{} {name}: {}", entry.at.strftime("%TZ"), entry.message);
+                    bar.suspend(|| out.done(line))?;
                 }
             }
             match build.filter(|build| build.opened_at == reply.build.opened_at) {
@@ -146,7 +150,30 @@ pub(crate) async fn follow(
             }
         }
     }
+    bar.finish_and_clear();
     Ok(())
+}
+
+fn is_moving(build: &Build) -> bool {
+    build.is_open() && build.step != Step::Waiting
+}
+
+/// One bar for them all, as a bar each would not fit a rack on the screen.
+fn show_progress(bar: &ProgressBar, replies: &BTreeMap<HostName, ProvisionReply>) {
+    // A wipe stands where an install would.
+    const LAST: Step = Step::Install;
+    let moving: Vec<_> = replies.iter().filter(|(_, reply)| is_moving(&reply.build)).collect();
+    let left = |step: Step| LAST as u64 + 1 - step.min(LAST) as u64;
+    let all = replies.len() as u64 * left(Step::Image);
+    bar.set_length(all);
+    bar.set_position(all - moving.iter().map(|(_, reply)| left(reply.build.step)).sum::<u64>());
+    if let Some((name, slowest)) = moving.iter().min_by_key(|(_, reply)| reply.build.step) {
+        let ended = match replies.len() {
+            1 => String::new(),
+            all => format!("{} of {all} ended; ", all - moving.len()),
+        };
+        bar.set_message(format!("{ended}{name}: {}", slowest.build.step.doing()));
+    }
 }
 
 /// The build is read first, so that the entries include its end.

@@ -3,6 +3,7 @@
 mod adopt;
 mod bmc;
 mod console;
+mod explain;
 mod facts;
 mod health;
 mod import;
@@ -28,22 +29,10 @@ use serde_json::Value;
 use crate::{
     catalog,
     client::Client,
+    one_of,
     output::{Output, ago, fields},
     provision, reports,
 };
-
-/// Has `--help` list an enum's words.
-macro_rules! one_of {
-    ($words:ty) => {
-        clap::builder::TypedValueParser::try_map(
-            clap::builder::PossibleValuesParser::new(
-                <$words>::ALL.iter().map(|word| word.as_str()),
-            ),
-            |word| word.parse::<$words>(),
-        )
-    };
-}
-use one_of;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -56,6 +45,8 @@ pub(crate) enum Command {
     },
     /// Show a host, and how its latest build stands
     Show { name: HostName },
+    /// Say how far a host's boot came, why no further, and what it would boot now
+    Explain { name: HostName },
     #[command(flatten)]
     Edit(catalog::Edit),
     /// Add hosts from CSV, .xlsx, Foreman's JSON, dhcpd.conf or dnsmasq.conf: all of them, or none
@@ -109,6 +100,7 @@ pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Resul
             let host: Value = client.get(&format!("hosts/{name}")).await?;
             out.data(&host, || Ok(describe(&HostView::deserialize(&host)?)))
         }
+        Command::Explain { name } => explain::run(client, out, name).await,
         Command::Edit(command) => catalog::edit(client, out, Kind::Host, command).await,
         Command::Import(flags) => import::run(client, out, flags).await,
         Command::Provision(flags) => provision::run(client, out, flags).await,
@@ -157,7 +149,7 @@ pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Resul
     }
 }
 
-fn state(host: &HostView) -> String {
+pub(crate) fn state(host: &HostView) -> String {
     match (host.status.state, &host.status.build) {
         (state, Some(build)) if build.is_open() => format!("{state}: {}", build.step.doing()),
         (state, _) if host.status.inactive => format!("{state}, inactive"),

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod agent;
 mod bmc;
 mod console;
@@ -9,8 +10,10 @@ mod foreman;
 mod health;
 mod hosts;
 mod import;
+mod insight;
 mod inventory_files;
 mod machine;
+mod manual;
 mod plan;
 mod power;
 mod roles;
