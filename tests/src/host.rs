@@ -44,3 +44,17 @@ pub struct Event {
     pub kind: String,
     pub message: String,
 }
+
+/// Why its latest build has come no further.
+#[derive(Debug, Deserialize)]
+pub struct Explanation {
+    pub missing: Option<String>,
+    /// The likeliest first.
+    pub causes: Vec<LikelyCause>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct LikelyCause {
+    pub cause: String,
+    pub evidence: Vec<String>,
+}

@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 
 pub use container::Container;
 pub use disk::{Disk, DiskSpec};
-pub use host::{Build, Event, Failure, Host};
+pub use host::{Build, Event, Explanation, Failure, Host, LikelyCause};
 pub use lab::{Lab, scenario};
 pub use login::Login;
 pub use machine::{BootDevice, Firmware, Machine, MachineSpec};

@@ -14,7 +14,8 @@ use crate::forwarder::Forwarder;
 use crate::process::{Daemon, print_tail, read_log};
 use crate::wait::START_DEADLINE;
 use crate::{
-    Event, GUEST_DEADLINE, Host, Namespace, Network, Run, checkout, wait_for, with_deadline,
+    Event, Explanation, GUEST_DEADLINE, Host, Namespace, Network, Run, checkout, wait_for,
+    with_deadline,
 };
 
 const HTTP_PORT: u16 = 8080;
@@ -149,6 +150,10 @@ impl Server {
 
     pub fn host(&self, name: &str) -> Result<Host> {
         self.lariat_json(&format!("host show {name}"))
+    }
+
+    pub fn explain(&self, name: &str) -> Result<Explanation> {
+        self.lariat_json(&format!("host explain {name}"))
     }
 
     /// A host's timeline, oldest first.

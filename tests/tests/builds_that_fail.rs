@@ -41,6 +41,7 @@ fn failing_installer_fails_the_build_with_its_last_lines() {
         let failure = failed_build(lab, node)?;
 
         assert_eq!(failure.step, "install");
+        assert_eq!(lab.server.explain(node)?.causes[0].cause, "installer_error");
         let log = failure.log.context("the failure has no log")?;
         assert!(log.contains("No space left on device"), "{log}");
         Ok(())
@@ -63,6 +64,7 @@ fn failed_build(lab: &Lab, node: &str) -> Result<Failure> {
 
 fn nothing_was_written(lab: &Lab, node: &str, failure: &Failure) -> Result<()> {
     assert_eq!(failure.step, "checks");
+    assert_eq!(lab.server.explain(node)?.causes[0].cause, "no_disk");
     assert_says(failure, &["nothing was written"]);
     assert_eq!(lab.server.count_events(node, "leave_granted")?, 0);
     lab.machine(node)?.disks().iter().try_for_each(Disk::ensure_unchanged)

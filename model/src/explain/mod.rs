@@ -1,5 +1,6 @@
 //! Why a machine did not boot: how far it came, and what would stop it there. See docs/explain.md.
 
+mod advice;
 mod causes;
 mod link;
 mod trail;
@@ -9,7 +10,7 @@ mod tests;
 
 use std::net::Ipv4Addr;
 
-pub use causes::Cause;
+pub use advice::Cause;
 use jiff::{SignedDuration, Timestamp};
 pub use link::Link;
 use schemars::JsonSchema;

@@ -5,6 +5,7 @@ use super::*;
 use crate::{inventory::Effective, lifecycle::HostState};
 
 const MAC: &str = "02:00:00:00:00:01";
+const SECOND_MAC: &str = "02:00:00:00:00:02";
 
 /// A build without a BMC, and its events a second apart.
 struct Boot {
@@ -39,9 +40,13 @@ impl Boot {
         );
     }
 
+    fn causes(&self) -> Vec<Cause> {
+        self.explained().causes.iter().map(|it| it.cause).collect()
+    }
+
     fn explained(&self) -> Explanation {
         let host = json!({
-            "name": "n1", "group": "g", "macs": [MAC], "id": 1, "fqdn": "n1", "effective": Effective::default(),
+            "name": "n1", "group": "g", "macs": [MAC, SECOND_MAC], "id": 1, "fqdn": "n1", "effective": Effective::default(),
             "state": self.build.host_state(), "inactive": false, "addresses": {}, "power": "unknown",
             "needs_erase": false, "target": "", "build": self.build,
         });
@@ -88,6 +93,35 @@ fn a_boot_after_the_deadline_is_not_taken_for_progress() {
     boot.see(json!({"kind": "disk_script_served", "mac": MAC}));
     let Explanation { missing, causes, .. } = boot.explained();
     assert_eq!((missing, causes[0].cause), (Some(Link::Dhcp), Cause::TooLate));
+}
+
+#[test]
+fn what_another_nic_meets_afterwards_does_not_hide_the_cause() {
+    let mut boot = Boot::new();
+    boot.see(offer("UEFI PXE"));
+    boot.see(json!({"kind": "tftp_sent", "file": "ipxe-x86_64.efi", "size": 1}));
+    boot.see(json!({"kind": "dhcp_unanswered", "mac": SECOND_MAC, "reason": "another network"}));
+    assert_eq!(boot.causes(), [Cause::LoaderNotRun]);
+}
+
+#[test]
+fn the_dhcp_of_its_bmc_is_not_taken_for_the_machines() {
+    let mut boot = Boot::new();
+    boot.see(json!({"kind": "dhcp_unanswered", "mac": "02:00:00:00:00:ff", "reason": "no subnet"}));
+    assert_eq!(boot.causes(), [Cause::NotPoweredOn, Cause::NoDhcp]);
+}
+
+#[test]
+fn a_bmc_is_blamed_only_for_its_own_failure_and_until_it_answers() {
+    let mut boot = Boot::new();
+    boot.build = Build::open(HostState::Ready, true, boot.now);
+    boot.step(Input::ImageReady, json!({"kind": "image_ready", "version": null}));
+    boot.see(json!({"kind": "bmc_failed", "error": "no answer", "unreachable": true}));
+    assert_eq!(boot.causes(), [Cause::BmcUnreachable]);
+    let (cause, remedy) = ("the host is protected".into(), "remove `protected`".into());
+    let failed = Input::Failed { attempt: None, cause, remedy, log: None };
+    boot.step(failed, json!({"kind": "power_read", "power": "on"}));
+    assert_eq!(boot.causes(), [Cause::Refused]);
 }
 
 proptest! {

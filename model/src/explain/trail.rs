@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{BootStep, Evidence, IPXE, Link, NO_FIRMWARE, Standing};
 use crate::{
+    Mac,
     api::PowerAction,
     event::Event,
     lifecycle::{Build, Outcome},
@@ -77,10 +78,30 @@ impl<'a> Trail<'a> {
         times.max().unwrap_or(self.build.opened_at)
     }
 
-    /// What has happened from the last link on, newest first.
+    pub(super) fn newest_first(&self) -> impl Iterator<Item = &'a Event> + use<'a> {
+        self.events.iter().rev().map(|(_, event)| event)
+    }
+
+    /// What has happened from the last link on, newest first, without the DHCP of its BMC.
     pub(super) fn since(&self) -> impl Iterator<Item = &'a Event> + use<'a> {
-        let start = self.last_sign();
-        self.events.iter().rev().filter(move |(at, _)| *at >= start).map(|(_, event)| event)
+        let (start, own) = (self.last_sign(), &self.evidence.host.declared.macs);
+        let events = self.events.iter().rev().filter(move |(at, _)| *at >= start);
+        let is_own = move |event: &&Event| dhcp_client(event).is_none_or(|mac| own.contains(&mac));
+        events.map(|(_, event)| event).filter(is_own)
+    }
+
+    /// What has kept it from an address since its last lease, newest first. Firmware that gives up
+    /// goes on to its other NICs, and what those meet is not why it gave up.
+    pub(super) fn refusals(&self) -> impl Iterator<Item = &'a Event> + use<'a> {
+        let offer = self.event(Link::Ipxe).or(self.event(Link::Dhcp));
+        let nic = offer.and_then(|(_, event)| dhcp_client(event));
+        let unleased = self.since().take_while(|it| !matches!(it, Event::DhcpAcknowledged { .. }));
+        unleased.filter(move |event| match event {
+            Event::DhcpUnanswered { mac, .. }
+            | Event::DhcpRefused { mac, .. }
+            | Event::DhcpDeclined { mac, .. } => nic.is_none_or(|nic| nic == *mac),
+            _ => false,
+        })
     }
 
     /// What came after the build had ended.
@@ -106,6 +127,18 @@ impl<'a> Trail<'a> {
             }
         };
         self.links().map(step).collect()
+    }
+}
+
+fn dhcp_client(event: &Event) -> Option<Mac> {
+    match event {
+        Event::DhcpOffered { mac, .. }
+        | Event::DhcpProxied { mac, .. }
+        | Event::DhcpAcknowledged { mac, .. }
+        | Event::DhcpRefused { mac, .. }
+        | Event::DhcpDeclined { mac, .. }
+        | Event::DhcpUnanswered { mac, .. } => Some(*mac),
+        _ => None,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Lariat's DHCP with clients, a relay and other servers that we did not write.
 
 mod clients;
+mod explain;
 mod leases;
 mod other_servers;
 mod packets;

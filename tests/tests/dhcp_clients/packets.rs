@@ -31,7 +31,7 @@ pub(crate) fn packet(nic: u16, kind: u8, options: Options<'_>) -> Vec<u8> {
 pub(crate) struct Sender {
     pub(crate) socket: UdpSocket,
     exchanges: u32,
-    _namespace: Namespace,
+    pub(crate) namespace: Namespace,
 }
 
 pub(crate) struct Reply {
@@ -48,7 +48,7 @@ impl Sender {
         let socket = namespace.enter(|| Ok(UdpSocket::bind("0.0.0.0:68")?))?;
         socket.set_broadcast(true)?;
         socket.set_read_timeout(Some(Duration::from_millis(500)))?;
-        Ok(Self { socket, exchanges: 0, _namespace: namespace })
+        Ok(Self { socket, exchanges: 0, namespace })
     }
 
     /// Sends it until it is answered.
