@@ -1,6 +1,7 @@
 // Subnets, images, groups, roles and secrets, and the address map.
 
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 
 import { startMirror } from "./support/mirror.js";
 import { button, confirm, scene, shows, submit } from "./support/scene.js";
@@ -81,7 +82,10 @@ scene("a role is added, a built-in one opens unharmed, and a secret is rotated u
   await fill(page, { Butane: `\n${BUTANE}`, "Other keys": "check: {seconds: 5}" });
   await save(page);
   assert.match(await errorOf(page, "others"), /command/);
-  await fill(page, { "Other keys": "check: test -e /etc/motd" });
+  await fill(page, { Butane: `${BUTANE}storge: {}`, "Other keys": "check: test -e /etc/motd" });
+  await save(page);
+  assert.match(await errorOf(page, "butane"), /storge/);
+  await fill(page, { Butane: `\n${BUTANE}` });
   await save(page);
   await shows(page, "#role-motd", "Declared");
   assert.equal((await server.api("GET", "/v1/roles/motd")).butane, `\n${BUTANE}`);
@@ -118,6 +122,29 @@ scene("an image is added, pulled, deleted and pruned", async ({ t, page }) => {
   await shows(page, "#versions", "nothing");
   await confirm(page, "Prune");
   await shows(page, "#notice", "Removed");
+});
+
+scene("files that are uploaded become an image, but only from this session's form", async ({ server, page }) => {
+  const files = { Kernel: Buffer.from("k"), Initramfs: Buffer.from("i"), "Root file system": Buffer.alloc(3e6, 7) };
+  const upload = async (labels) => {
+    for (const label of labels) await field(page, label).setInputFiles({ name: "file", mimeType: "text/plain", buffer: files[label] });
+    return submit(page, button(page, "Upload"));
+  };
+  await page.goto("/upload-image");
+  await page.locator("main [name=csrf]").evaluate((token) => (token.value = "stale"));
+  assert.equal(await upload(["Kernel", "Initramfs"]), 403);
+  await page.goto("/upload-image");
+  await upload(["Kernel", "Initramfs"]);
+  assert.equal(await field(page, "Family").inputValue(), "custom");
+
+  await page.goto("/upload-image");
+  await upload(Object.keys(files));
+  await fill(page, { Name: "own" });
+  await save(page);
+  await shows(page, "#image-own", "ready");
+  const { kernel, initramfs, rootfs } = await server.api("GET", "/v1/images/own");
+  const digest = (file) => `sha256:${createHash("sha256").update(file).digest("hex")}`;
+  assert.deepEqual([kernel, initramfs, rootfs], Object.values(files).map(digest));
 });
 
 scene("the map shows who has each address, and takes reservations", async ({ server, page }) => {

@@ -4,7 +4,10 @@ use std::fmt::Display;
 
 use lariat_model::inventory::Kind;
 
-use super::sheets::{self, OTHERS};
+use super::{
+    form::Form,
+    sheets::{self, OTHERS},
+};
 
 /// For the problems that name no key in backticks.
 const CLUES: [(&str, &str); 10] = [
@@ -25,20 +28,26 @@ pub(super) struct Errors(Vec<(&'static str, String)>);
 
 impl Errors {
     /// The planner's refusal has a line for each problem; its words tell which field is meant.
-    /// `others` is the text of the field for other keys.
-    pub(super) fn from_refusal(kind: Kind, name: &str, refusal: &str, others: &str) -> Self {
+    pub(super) fn from_refusal(kind: Kind, name: &str, refusal: &str, form: &Form) -> Self {
         let field = |key: &str| sheets::fields(kind).map(|field| field.key).find(|it| *it == key);
         let named = |line: &str| {
             let key = line.split('`').nth(1)?.split(['.', ':', '[']).next()?;
-            field(key).or(others.contains(&format!("{key}:")).then_some(OTHERS))
+            field(key).or(form.get(OTHERS).contains(&format!("{key}:")).then_some(OTHERS))
         };
         let hinted = |line: &str| {
             let mut clues = CLUES.into_iter().filter(|(key, _)| *key == "name" || field(key).is_some());
             clues.find(|(_, clue)| line.contains(clue)).map(|(key, _)| key)
         };
+        // A mistake in a config begins with the name of its file, or else with its key.
+        let in_config = |line: &str| match line.split_once(':')?.0 {
+            file if file == form.get("butane").trim() => field("text"),
+            "butane" => field("butane"),
+            _ => None,
+        };
+        let place = |line: &str| in_config(line).or_else(|| hinted(line)).or_else(|| named(line));
         let prefix = format!("{kind} {name}: ");
         let placed = refusal.lines().map(|line| match line.strip_prefix(&prefix) {
-            Some(own) => (hinted(own).or_else(|| named(own)).unwrap_or_default(), own.into()),
+            Some(own) => (place(own).unwrap_or_default(), own.into()),
             None => (hinted(line).unwrap_or_default(), line.into()),
         });
         Self(placed.collect())

@@ -4,9 +4,11 @@ mod drawing;
 mod edit;
 mod errors;
 mod form;
+mod form_page;
 mod list;
 mod map;
 mod sheets;
+mod upload;
 
 use axum::Router;
 use lariat_model::{Name, inventory::Kind, plan::Owned};
@@ -16,7 +18,7 @@ use crate::{page::Result, visitor::Visitor};
 
 pub(crate) fn routes() -> Router<App> {
     let forms = [Kind::Subnet, Kind::Image, Kind::Group, Kind::Role].map(edit::routes);
-    forms.into_iter().fold(list::routes().merge(map::routes()), Router::merge)
+    forms.into_iter().fold(list::routes().merge(map::routes()).merge(upload::routes()), Router::merge)
 }
 
 /// The things that Git owns, as far as the visitor may know.

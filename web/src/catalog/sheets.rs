@@ -94,7 +94,7 @@ const IMAGE: &[Section] = &[
         "kernel_args", "Kernel arguments", Lines, "One a line.";
     }),
     ("Local files, in place of a stream or channel", fields! {
-        "kernel", "Kernel", Line, "The `sha256:…` of a file that the server has. `lariat apply -f FILE` uploads those that an inventory names by path.";
+        "kernel", "Kernel", Line, "The `sha256:…` of a file that the server has. “Upload files” in the catalog fills it in.";
         "initramfs", "Initramfs", Line, "Likewise.";
         "rootfs", "Root file system", Line, "Likewise, for Fedora CoreOS.";
     }),
