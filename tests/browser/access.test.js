@@ -7,6 +7,9 @@ const pathOf = (page) => page.url().replace(new URL(page.url()).origin, "");
 const post = (page, path, form, headers) => page.request.post(path, { form, headers, maxRedirects: 0 });
 
 const FORMS = [
+  "/account/password",
+  "/account/tokens",
+  "/account/tokens/1/revoke",
   "/add-host",
   "/fragments/twin",
   "/hosts/node01/cancel",
@@ -14,6 +17,18 @@ const FORMS = [
   "/hosts/node01/edit",
   "/hosts/node01/power",
   "/hosts/node01/provision",
+  "/settings",
+  "/settings/git",
+  "/settings/git/stop",
+  "/settings/oidc",
+  "/settings/oidc/stop",
+  "/settings/users",
+  "/settings/users/ada",
+  "/settings/users/ada/delete",
+  "/settings/webhooks",
+  "/settings/webhooks/chat",
+  "/settings/webhooks/chat/delete",
+  "/settings/webhooks/chat/ping",
   "/sign-out",
   "/subnets/release",
 ];
@@ -49,7 +64,7 @@ scene("a link works once, and HEAD does not spend it", async ({ server, visit })
 scene("each port has its own cookie, which scripts cannot read", async ({ server, visit }) => {
   const page = await visit({ ignoreHTTPSErrors: true });
   for (const url of [await server.tlsUrl(), server.url]) {
-    await page.goto(`${url}/`);
+    await page.goto(`${url}/hosts`);
     await page.getByLabel("Token").fill(server.token);
     await submit(page, button(page, "Sign in"));
     await shows(page, "h1", "Hosts");
@@ -63,7 +78,7 @@ scene("each port has its own cookie, which scripts cannot read", async ({ server
 
 scene("signing out ends the session on the server too", async ({ page, visit }) => {
   const copy = await visit({ storageState: await page.context().storageState() });
-  await copy.goto("/");
+  await copy.goto("/hosts");
   await submit(page, button(page, "Sign out"));
   assert.equal(pathOf(page), "/sign-in");
   await shows(copy, "#connection", "Your session has ended");
@@ -73,7 +88,8 @@ scene("nothing is shown or done without a session", async ({ server, visit }) =>
   await server.addHost("node01");
   const page = await visit();
   const hosts = ["/hosts", "/hosts/node01", "/fragments/hosts", "/fragments/hosts/node01"];
-  for (const path of ["/", "/add-host", "/hosts/node01/edit", "/subnets", ...hosts]) {
+  const settings = ["", "/audit", "/git", "/oidc", "/users", "/webhooks"].map((tab) => `/settings${tab}`);
+  for (const path of ["/", "/account", "/add-host", "/hosts/node01/edit", "/subnets", ...hosts, ...settings]) {
     const response = await page.request.get(path, { maxRedirects: 0 });
     assert.match(response.headers().location ?? "", /^\/sign-in/, path);
   }

@@ -1,10 +1,15 @@
-//! The two cookies, and the attributes that both always have.
+//! The cookies, and the attributes that all of them have.
 
 use axum::http::{HeaderMap, HeaderName, header};
 use jiff::SignedDuration;
-use lariat_server::{Peer, access::SESSION_LIFE};
+use lariat_server::{
+    Peer,
+    access::{SESSION_LIFE, oidc::JOURNEY_LIFE},
+};
 
 pub(crate) const SESSION: Cookie = Cookie { name: "lariat-session", life: SESSION_LIFE };
+/// Ties the provider's answer to the browser that asked for it.
+pub(crate) const JOURNEY: Cookie = Cookie { name: "lariat-oidc", life: JOURNEY_LIFE };
 pub(crate) const NOTICE: Cookie =
     Cookie { name: "lariat-notice", life: SignedDuration::from_secs(30) };
 
