@@ -9,10 +9,12 @@ mod cookie;
 mod discovery;
 mod format;
 mod guard;
+mod guide;
 mod hosts;
 mod import;
 mod leases;
 mod notice;
+mod overview;
 mod page;
 mod pager;
 mod reports;
@@ -22,6 +24,9 @@ mod sign_in;
 mod subnets;
 mod sync;
 mod visitor;
+
+#[cfg(test)]
+mod tests;
 
 use axum::{
     Router,
@@ -37,7 +42,8 @@ use lariat_server::App;
 pub fn pages(app: App) -> Router {
     // Any word may be a host's name, so nothing else lives directly under /hosts/.
     Router::new()
-        .route("/", get(list::page))
+        .merge(overview::routes())
+        .route("/welcome", get(guide::page))
         .route("/hosts", get(list::page))
         .route("/hosts/{name}", get(detail::page))
         .route("/hosts/{name}/edit", get(edit::filled).post(edit::save))
@@ -46,6 +52,7 @@ pub fn pages(app: App) -> Router {
         .route("/hosts/{name}/power", post(actions::power))
         .route("/hosts/{name}/delete", post(actions::delete))
         .merge(hosts::bmc::routes())
+        .merge(hosts::bulk::routes())
         .merge(hosts::console::routes())
         .merge(hosts::health::routes())
         .merge(hosts::service::routes())

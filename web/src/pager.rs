@@ -4,13 +4,13 @@ use serde::Deserialize;
 
 use crate::{format::Count, page};
 
-const PAGE_SIZE: usize = 50;
+pub(crate) const PAGE_SIZE: usize = 50;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Search {
     pub(crate) q: String,
-    page: usize,
+    pub(crate) page: usize,
 }
 
 pub(crate) struct Pager {
@@ -19,19 +19,27 @@ pub(crate) struct Pager {
     pub(crate) matches: usize,
     /// From 1.
     page: usize,
+    /// What else each link carries.
+    pub(crate) kept: Vec<(&'static str, &'static str)>,
 }
 
 impl Pager {
-    /// Gives the page's items too. A page past the end is the last.
+    /// A page past the end is the last.
+    pub(crate) fn new(path: &'static str, search: &Search, matches: usize) -> Self {
+        let page = search.page.min(matches.div_ceil(PAGE_SIZE)).max(1);
+        Self { path, search: search.q.trim().into(), matches, page, kept: Vec::new() }
+    }
+
+    /// Gives the page's items too.
     pub(crate) fn of<T>(path: &'static str, search: &Search, matches: Vec<T>) -> (Self, Vec<T>) {
-        let page = search.page.min(matches.len().div_ceil(PAGE_SIZE)).max(1);
-        let pager = Self { path, search: search.q.trim().into(), matches: matches.len(), page };
-        (pager, matches.into_iter().skip((page - 1) * PAGE_SIZE).take(PAGE_SIZE).collect())
+        let pager = Self::new(path, search, matches.len());
+        let items = matches.into_iter().skip((pager.page - 1) * PAGE_SIZE).take(PAGE_SIZE);
+        (pager, items.collect())
     }
 
     fn link(&self, path: &str, page: usize) -> String {
         let page = if page > 1 { page.to_string() } else { String::new() };
-        page::link(path, &[("q", &self.search), ("page", &page)])
+        page::link(path, &[&[("q", self.search.as_str()), ("page", &page)], &self.kept[..]].concat())
     }
 
     /// Where the list fetches itself again.

@@ -58,6 +58,9 @@ impl<'a> List<'a> {
         rollouts.sort_by_key(|view| {
             (view.rollout.state != State::Failed, !view.rollout.state.is_open())
         });
+        if !visitor.sees_site() {
+            return Ok(Self { visitor, sync: None, rollouts, quorums: Vec::new() });
+        }
         let sync = lariat_server::sync::status(app, operator).await?;
         Ok(Self { visitor, sync, rollouts, quorums: quorum::all(app, operator).await? })
     }

@@ -84,7 +84,7 @@ pub(crate) async fn delete(
 ) -> Response {
     let edit = Edit { delete: Some((Kind::Host, name.to_string())), ..Edit::default() };
     match inventory::edit(&visitor.app, visitor.operator(), edit).await {
-        Ok(_) => visitor.report("/", Ok(format!("Deleted {name}."))),
+        Ok(_) => visitor.report("/hosts", Ok(format!("Deleted {name}."))),
         Err(error) => visitor.report(&path(&name), Err(error)),
     }
 }

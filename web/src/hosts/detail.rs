@@ -6,21 +6,23 @@ use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     HostName,
     api::{BuiltFrom, Entry, FactsView, HostView, Power, Pull},
+    explain::{Explanation, Standing},
     lifecycle::{Build, Grant, HostState, MOST_ATTEMPTS, Outcome, Step},
     report::{ConfigState, Report},
     text,
 };
-use lariat_server::{facts, inventory, reports, timeline};
+use lariat_server::{explain, facts, inventory, reports, timeline};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{console, health, progress::milestones};
+use super::{console, health};
 use crate::{
     format::{Message, Moment, gibibytes},
     page::{self, Named, Params, Result},
     visitor::Visitor,
 };
 
+const ONLY_LOOKS: &str = "A viewer can only look. An admin can make you an operator.";
 const TIMELINE_LENGTH: u16 = 100;
 const POWER_FRESH_FOR: SignedDuration = SignedDuration::from_mins(2);
 /// In bytes. A machine may send more than a browser lays out with ease.
@@ -40,6 +42,7 @@ struct Detail<'a> {
     visitor: &'a Visitor,
     host: HostView,
     facts: FactsView,
+    explanation: Explanation,
     console: console::Panel,
     health: health::Panel,
     /// The latest.
@@ -81,6 +84,7 @@ impl<'a> Detail<'a> {
             host,
             facts: facts::of(app, operator, name).await?,
             report: reports::of(app, operator, name, i64::MAX, 1).await?.pop(),
+            explanation: explain::of(app, operator, name).await?,
             held,
             timeline: timeline::latest(app, operator, name, TIMELINE_LENGTH).await?,
             pull: None,
@@ -134,6 +138,7 @@ impl<'a> Detail<'a> {
     fn why_no_provision(&self) -> Option<&'static str> {
         let status = &self.host.status;
         match status.state {
+            _ if !self.visitor.is_operator() => Some(ONLY_LOOKS),
             HostState::Discovered if self.host.is_adoptable() => None,
             HostState::Discovered => Some("It can be adopted once it has reported its hardware."),
             _ if self.host.declared.protected => {
@@ -152,11 +157,14 @@ impl<'a> Detail<'a> {
     }
 
     fn why_no_delete(&self) -> Option<&'static str> {
-        self.why_no_provision().filter(|_| self.host.declared.protected || self.is_busy())
+        let is_barred = self.host.declared.protected || self.is_busy() || !self.visitor.is_operator();
+        self.why_no_provision().filter(|_| is_barred)
     }
 
     fn why_no_power(&self) -> Option<&'static str> {
-        if self.host.has_bmc_login() {
+        if !self.visitor.is_operator() {
+            Some(ONLY_LOOKS)
+        } else if self.host.has_bmc_login() {
             None
         } else if self.host.status.bmc_url.is_none() {
             Some("It has no BMC, so someone must press its power button.")

@@ -1,4 +1,4 @@
-//! The host list: counts by state, a search, and one page of rows with trouble first.
+//! The host list: counts by state, a search, and one page of rows, with trouble first unless sorted.
 
 use std::net::IpAddr;
 
@@ -7,33 +7,28 @@ use axum::response::Response;
 use lariat_model::{
     Name,
     api::HostView,
+    fleet::SortKey,
     inventory::Purpose,
     lifecycle::{Build, Failure, Grant, HostState, Step},
     query::Query,
 };
-use lariat_server::inventory;
+use lariat_server::inventory::{self, Order};
+use serde::Deserialize;
 
+use super::tallies::{Tally, tallies};
 use crate::{
     format::{Count, Message, Moment},
     page::{self, Params, Result},
-    pager::{Pager, Search},
+    pager::{PAGE_SIZE, Pager, Search},
     visitor::Visitor,
 };
 
-/// Each count's label, and the search that it counts and leads to.
-const TALLIES: [(&str, &str); 6] = [
-    ("all", ""),
-    ("failed", "state = failed"),
-    ("inactive", "inactive = true"),
-    ("building", "state = building"),
-    ("ready", "state = ready"),
-    ("built", "state = built"),
-];
-/// These are shown only while there are any.
-const PASSING: [(&str, &str); 3] = [
-    ("discovered", "state = discovered"),
-    ("rescuing", "state = rescuing"),
-    ("wiping", "state = wiping"),
+const COLUMNS: [(&str, SortKey); 5] = [
+    ("Host", SortKey::Name),
+    ("State", SortKey::State),
+    ("Power", SortKey::Power),
+    ("Group", SortKey::Group),
+    ("Last seen", SortKey::LastSeen),
 ];
 
 #[derive(Template)]
@@ -48,16 +43,26 @@ struct ListPage<'a> {
 #[template(path = "hosts/list.html")]
 struct List {
     pager: Pager,
+    sorting: Sorting,
     search_error: Option<String>,
     tallies: Vec<Tally>,
     is_fleet_empty: bool,
+    may_act: bool,
     rows: Vec<Row>,
 }
 
-struct Tally {
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Sorting {
+    sort: SortKey,
+    reverse: bool,
+}
+
+struct Column {
     label: &'static str,
-    search: &'static str,
-    count: usize,
+    link: String,
+    /// The value of `aria-sort`.
+    direction: Option<&'static str>,
 }
 
 struct Row {
@@ -65,48 +70,72 @@ struct Row {
     address: Option<IpAddr>,
 }
 
-pub(crate) async fn page(visitor: Visitor, Params(search): Params<Search>) -> Result<Response> {
-    let list = List::load(&visitor, search).await?;
+pub(crate) async fn page(
+    visitor: Visitor,
+    Params(search): Params<Search>,
+    Params(sorting): Params<Sorting>,
+) -> Result<Response> {
+    let list = List::load(&visitor, search, sorting).await?;
     Ok(visitor.show(&ListPage { visitor: &visitor, list }))
 }
 
-pub(crate) async fn fragment(visitor: Visitor, Params(search): Params<Search>) -> Result<Response> {
-    Ok(page::render(&List::load(&visitor, search).await?))
+pub(crate) async fn fragment(
+    visitor: Visitor,
+    Params(search): Params<Search>,
+    Params(sorting): Params<Sorting>,
+) -> Result<Response> {
+    Ok(page::render(&List::load(&visitor, search, sorting).await?))
+}
+
+impl Sorting {
+    fn params(self) -> Vec<(&'static str, &'static str)> {
+        let sort = (self.sort != SortKey::default()).then_some(("sort", self.sort.as_str()));
+        sort.into_iter().chain(self.reverse.then_some(("reverse", "true"))).collect()
+    }
 }
 
 impl List {
-    async fn load(visitor: &Visitor, search: Search) -> Result<Self> {
-        // The counts are of the whole fleet, so it is read once and searched here.
-        let mut hosts = inventory::hosts(&visitor.app, visitor.operator(), "").await?;
-        let subnets = inventory::subnets(&visitor.app, visitor.operator()).await?.into_iter();
+    async fn load(visitor: &Visitor, search: Search, sorting: Sorting) -> Result<Self> {
+        let (app, operator) = (&visitor.app, visitor.operator());
+        let subnets = inventory::subnets(app, operator).await?.into_iter();
         let ipmi = subnets.filter(|subnet| subnet.declared.purpose == Purpose::Ipmi);
         let ipmi: Vec<Name> = ipmi.map(|subnet| subnet.name).collect();
 
-        let is_fleet_empty = hosts.is_empty();
-        let tally = |(label, search): (_, &'static str)| {
-            let count = |query: Query| hosts.iter().filter(|host| query.matches(host)).count();
-            Tally { label, search, count: search.parse().map_or(0, count) }
+        // The counts are shown beside a mistaken search too.
+        let (query, search_error) = match search.q.parse::<Query>() {
+            Ok(query) => (query, None),
+            Err(error) => (Query::All(Vec::new()), Some(error.to_string())),
         };
-        let passing = PASSING.map(tally).into_iter().filter(|tally| tally.count > 0);
-        let tallies = TALLIES.map(tally).into_iter().chain(passing).collect();
-
-        let query = search.q.parse::<Query>();
-        match &query {
-            Ok(query) if query.needs_facts() => {
-                hosts = inventory::hosts(&visitor.app, visitor.operator(), &search.q).await?
-            }
-            Ok(query) => hosts.retain(|host| query.matches(host)),
-            Err(_) => hosts.clear(),
-        }
-        hosts.sort_by_cached_key(urgency);
-        let (pager, shown) = Pager::of("/hosts", &search, hosts);
+        let Sorting { sort: by, reverse: is_reversed } = sorting;
+        let order = Order { by, is_reversed, page: search.page, page_size: PAGE_SIZE };
+        let found = inventory::host_page(app, operator, &query, order).await?;
+        let mut pager = Pager::new("/hosts", &search, found.matches);
+        pager.kept = sorting.params();
         Ok(Self {
             pager,
-            search_error: query.err().map(|error| error.to_string()),
-            tallies,
-            is_fleet_empty,
-            rows: shown.into_iter().map(|host| Row::new(host, &ipmi)).collect(),
+            sorting,
+            search_error,
+            tallies: tallies(&found.counts),
+            is_fleet_empty: found.counts.all == 0,
+            may_act: visitor.is_operator(),
+            rows: found.hosts.into_iter().map(|host| Row::new(host, &ipmi)).collect(),
         })
+    }
+
+    /// A click sorts by the column, and the next reverses that.
+    fn columns(&self) -> [Column; 5] {
+        COLUMNS.map(|(label, sort)| {
+            let is_current = sort == self.sorting.sort;
+            let mut params = vec![("q", self.pager.search.as_str())];
+            params.extend(Sorting { sort, reverse: is_current && !self.sorting.reverse }.params());
+            let direction = if self.sorting.reverse { "descending" } else { "ascending" };
+            let link = page::link("/hosts", &params);
+            Column { label, link, direction: is_current.then_some(direction) }
+        })
+    }
+
+    fn is_showing(&self, tally: &Tally) -> bool {
+        self.pager.search == tally.search()
     }
 
     fn export_link(&self) -> String {
@@ -117,22 +146,6 @@ impl List {
         self.rows
             .iter()
             .any(|row| row.open_build().is_some_and(|build| build.step != Step::Waiting))
-    }
-}
-
-fn urgency(host: &HostView) -> u8 {
-    match host.status.state {
-        HostState::Failed => 0,
-        _ if host.status.warning.is_some() => 1,
-        HostState::Building | HostState::Rescuing | HostState::Wiping => 2,
-        HostState::Discovered => 3,
-        HostState::Ready | HostState::Built => 4,
-    }
-}
-
-impl Tally {
-    fn link(&self) -> String {
-        page::link("/hosts", &[("q", self.search)])
     }
 }
 

@@ -2,14 +2,15 @@
 
 pub(crate) mod actions;
 pub(crate) mod bmc;
+pub(crate) mod bulk;
 pub(crate) mod console;
 pub(crate) mod detail;
 pub(crate) mod edit;
 mod form;
 pub(crate) mod health;
 pub(crate) mod list;
-mod progress;
 pub(crate) mod service;
+pub(crate) mod tallies;
 
 use lariat_model::HostName;
 
