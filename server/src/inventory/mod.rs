@@ -176,9 +176,11 @@ async fn edit_world(
     if let Actor::Operator(operator) = actor {
         permission::to_try(operator, world, &edit)?;
     }
-    let plan = plan::plan(world, edit, &app.vault, |digest| is_trial || app.blobs.has(digest))?;
+    let mut plan = plan::plan(world, edit, &app.vault, |digest| is_trial || app.blobs.has(digest))?;
     if let Actor::Operator(operator) = actor {
         permission::to_do(operator, world, &plan, &with_passwords)?;
+        // A source's other things may be any group's.
+        plan.prunable.retain(|_| operator.access().groups.is_none());
     }
     let mut applied = write(app, tx, actor, world, plan).await?;
     if !applied.changes.is_empty() {
