@@ -88,6 +88,7 @@ fn a_machine_that_comes_back_has_its_old_address() {
 #[test]
 fn a_pool_skips_what_is_some_other_machines() {
     let keys = json!({"pool": "10.11.0.0-10.11.0.255", "dns": ["10.11.0.2"],
+        "reservations": {"10.11.0.40": "the printer"},
         "routes": [{"to": "10.99.0.0/16", "via": "10.11.0.3"}]});
     let mut lan = Lan::with(keys);
     let mut offered = HashSet::new();
@@ -99,7 +100,7 @@ fn a_pool_skips_what_is_some_other_machines() {
         lan.send(&packet(nic, Decline, &[(50, &address.octets())])).unwrap();
     }
     let skipped: Vec<u8> = (0..=255).filter(|&n| !offered.contains(&address(n))).collect();
-    assert_eq!(skipped, [0, 1, 2, 3, 5, 69, 254, 255]);
+    assert_eq!(skipped, [0, 1, 2, 3, 5, 40, 69, 254, 255]);
 }
 
 #[test]

@@ -1,13 +1,17 @@
 //! Tokens, sessions and the limits on bodies.
 
+mod groups;
+mod people;
+mod routes;
+
 use std::fs;
 
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     on_both_databases,
-    support::{Database, Node, PASSWORD, Reply, TestServer},
+    support::{Database, Node, PASSWORD, Reply, TestServer, column},
 };
 use crate::access;
 
@@ -16,37 +20,16 @@ on_both_databases! {
     deleting_the_token_file_revokes_the_token_and_its_sessions,
 }
 
-#[tokio::test]
-async fn every_operators_route_needs_a_valid_token() {
-    let server = TestServer::start(Database::Sqlite).await;
-    let blob = format!("/v1/blobs/{}", "0".repeat(64));
-    let mut routes =
-        vec![(Method::PUT, blob), (Method::DELETE, "/v1/reserved-addresses/10.0.0.1".into())];
-    for kind in ["subnets", "images", "groups", "hosts"] {
-        routes.push((Method::GET, format!("/v1/{kind}")));
-        routes.extend(
-            [Method::GET, Method::PUT, Method::DELETE]
-                .map(|method| (method, format!("/v1/{kind}/a"))),
-        );
-    }
-    routes.extend(
-        ["facts", "events", "render/live"]
-            .map(|route| (Method::GET, format!("/v1/hosts/a/{route}"))),
-    );
-    routes.extend(
-        ["provision", "cancel", "forget", "power", "boot"]
-            .map(|route| (Method::POST, format!("/v1/hosts/a/{route}"))),
-    );
-    routes.extend(
-        ["/v1/apply", "/v1/images/a/pull", "/v1/sign-in-links", "/api/hosts/facts"]
-            .map(|route| (Method::POST, route.into())),
-    );
-    for (method, path) in routes {
-        let anonymous = || server.anonymous(method.clone(), &path);
-        for request in [anonymous(), anonymous().bearer_auth("0".repeat(64))] {
-            assert_eq!(Reply::to(request).await.status, 401, "{method} {path}");
-        }
-    }
+/// `route` is `METHOD PATH`.
+async fn call(server: &TestServer, token: &str, route: &str, body: Value) -> Reply {
+    let (method, path) = route.split_once(' ').unwrap();
+    let request = server.anonymous(method.parse().unwrap(), path).bearer_auth(token);
+    Reply::to(if body.is_null() { request } else { request.json(&body) }).await
+}
+
+/// A new token, made by the holder of `maker`.
+async fn token(server: &TestServer, maker: &str, request: Value) -> String {
+    call(server, maker, "POST /v1/tokens", request).await.ok()["token"].as_str().unwrap().into()
 }
 
 #[tokio::test]

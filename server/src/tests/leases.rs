@@ -2,12 +2,13 @@ use jiff::SignedDuration;
 use lariat_model::lease::{ClientNotes, LeaseKind};
 use serde_json::{Value, json};
 
-use super::support::{TestServer, mac};
+use super::support::{TestServer, column, mac};
 use crate::store::{Lease, Write};
 
 super::on_both_databases!(
     leases_are_listed_in_order_by_page_subnet_and_search,
     hosts_are_kept_out_of_the_pool_and_off_its_leases,
+    a_reservation_is_given_to_no_host_and_is_on_the_map,
     a_leased_address_has_one_holder_whichever_server_writes,
     what_a_subnet_cannot_have_is_refused_with_the_reason,
 );
@@ -92,6 +93,25 @@ async fn hosts_are_kept_out_of_the_pool_and_off_its_leases(server: TestServer) {
     server.put_host(3, pinned(10)).await.ok();
 }
 
+async fn a_reservation_is_given_to_no_host_and_is_on_the_map(server: TestServer) {
+    let reserve = async |number: u8| {
+        let reservations = json!({format!("198.18.11.{number}"): "the printer"});
+        let keys = json!({"range": "198.18.11.10-198.18.11.11", "reservations": reservations});
+        server.put("/v1/subnets/private", subnet(keys)).await
+    };
+    assert_eq!(reserve(10).await.ok()["capacity"], 1);
+    assert_eq!(server.put_host(1, json!({})).await.ok()["addresses"]["private"], "198.18.11.11");
+    server.put_host(2, json!({})).await.refused(409, &["private"]);
+    let pinned = json!({"pins": {"private": "198.18.11.10"}});
+    server.put_host(2, pinned).await.refused(409, &["the printer", "host n2"]);
+    reserve(11).await.refused(409, &["the printer", "host n1"]);
+
+    commit(&server, [lease(&server, 200, LeaseKind::Pool)]).await;
+    let map = async |field| column(server.get("/v1/subnets/private/addresses").await, field);
+    assert_eq!(map("use").await, "reserved allocated leased");
+    assert_eq!(map("holder").await, format!("the printer n1 {}", mac(200)));
+}
+
 async fn a_leased_address_has_one_holder_whichever_server_writes(server: TestServer) {
     let first = lease(&server, 200, LeaseKind::Pool);
     let second = Lease { mac: mac(2).parse().unwrap(), ..first.clone() };
@@ -111,6 +131,8 @@ async fn what_a_subnet_cannot_have_is_refused_with_the_reason(server: TestServer
         (json!({"cidr": "10.0.0.0/8", "pool": "10.1.0.0-10.2.0.0"}), "may have 65536"),
         (json!({"cidr": "2001:db8:9::/64", "dhcp": "proxy"}), "`dhcp: proxy` is for IPv4"),
         (json!({"lease_seconds": 5}), "from 30 to"),
+        (json!({"reservations": {"198.18.12.1": "a switch"}}), "not a usable address"),
+        (json!({"reservations": {"198.18.11.9": "two\nlines"}}), "in one line"),
         (json!({"mtu": 500}), "576 or more"),
         (json!({"search": ["a", "b", "c", "d", "e", "f"]}), "may have 5"),
         (json!({"search": ["a b"]}), "not a domain"),

@@ -12,6 +12,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
 use rcgen::KeyPair;
 use rustls::{
     ServerConfig, SupportedProtocolVersion,
@@ -21,6 +23,8 @@ use rustls::{
 };
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::RwLock, task::JoinSet};
+use tokio_rustls::TlsAcceptor;
+use tower::ServiceExt;
 
 use crate::{tests::support::PASSWORD, vault::sha256};
 
@@ -100,7 +104,7 @@ impl Fake {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (address, mut task) = (listener.local_addr().unwrap(), JoinSet::new());
         let routes = Router::new().fallback(answer);
-        task.spawn(crate::http::serve(listener, Some(Arc::new(config).into()), routes));
+        task.spawn(serve(listener, Arc::new(config).into(), routes));
         Self { address, fingerprint: sha256(own.cert.der()).to_string(), bmc, stall, _task: task }
     }
 
@@ -216,4 +220,17 @@ pub(super) fn refusal(status: u16, id: &str) -> Response {
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
+}
+
+/// To drop it closes every connection.
+async fn serve(listener: TcpListener, tls: TlsAcceptor, routes: Router) {
+    let mut connections = JoinSet::new();
+    while let Ok((stream, _)) = listener.accept().await {
+        let (handshake, routes) = (tls.accept(stream), routes.clone());
+        connections.spawn(async move {
+            let stream = TokioIo::new(handshake.await.ok()?);
+            let service = service_fn(|request| routes.clone().oneshot(request));
+            http1::Builder::new().serve_connection(stream, service).await.ok()
+        });
+    }
 }

@@ -3,6 +3,7 @@
 mod mirror;
 mod node;
 mod postgres;
+mod routes;
 #[path = "../../../../ipmi/tests/bmc/support/sim.rs"]
 mod sim;
 
@@ -12,6 +13,7 @@ use axum::Router;
 pub(super) use mirror::{Mirror, content};
 pub(super) use node::Node;
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
+pub(super) use routes::routes_of;
 use serde_json::{Value, json};
 pub(super) use sim::Sim;
 use tempfile::TempDir;
@@ -69,6 +71,14 @@ pub(super) fn assert_says(text: impl ToString, phrases: &[&str]) {
     for phrase in phrases {
         assert!(text.contains(phrase), "`{phrase}` is missing from: {text}");
     }
+}
+
+/// One field of each item of a page, with spaces between.
+#[track_caller]
+pub(super) fn column(page: Reply, field: &str) -> String {
+    let page = page.ok();
+    let items = page["items"].as_array().unwrap().iter();
+    items.map(|item| item[field].as_str().unwrap()).collect::<Vec<_>>().join(" ")
 }
 
 pub(super) fn mac(number: u16) -> String {
