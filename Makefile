@@ -9,7 +9,7 @@ INSTALL := tests/scripts/install-packages
 # Cargo builds as the user, and starts each test program through sudo.
 AS_ROOT := --config 'target.$(TARGET).runner = ["$(CURDIR)/tests/scripts/as-root"]'
 
-.PHONY: build demo bench fuzz test test-all quick lint pages scenarios lab
+.PHONY: build demo bench fuzz test test-all quick lint api pages scenarios lab
 .NOTPARALLEL:
 
 # Static, because the server hands its own executable to the nodes. npm brings xterm.js.
@@ -38,7 +38,7 @@ fuzz:
 	cd dhcp && cargo fuzz run --sanitizer none answer -- -max_total_time=$(SECONDS)
 	cd ipmi && cargo fuzz run --sanitizer none datagrams -- -max_total_time=$(SECONDS)
 
-test: lint quick pages scenarios
+test: lint quick api pages scenarios
 
 test-all: SCENARIOS := slow
 test-all: test
@@ -59,6 +59,12 @@ lint: node_modules
 	grep -rlIZE '^#!.*\b(ba)?sh$$' --exclude-dir=.git --exclude-dir=node_modules --exclude-dir=target \
 		--exclude='*.md' --exclude='*.rs' . | xargs -0 shellcheck
 	npm run lint
+
+# Schemathesis against the OpenAPI document, in a network namespace that has only loopback.
+api: build
+	@$(INSTALL) api
+	venv=$$(tests/scripts/install-schemathesis) && \
+	tests/scripts/as-root tests/scripts/api/run "$(LARIAT_BIN)" "$$venv"
 
 # The web pages in Chromium, with no guests behind them.
 pages: build node_modules

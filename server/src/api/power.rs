@@ -34,12 +34,14 @@ async fn switch_many(
     operator: Operator,
     Body(request): Body<BulkPowerRequest, { 128 << 10 }>,
 ) -> Result<Response> {
-    let items = power::switch_many(&app, &operator, request).await?;
-    let failed = items.iter().filter(|outcome| outcome.error.is_some()).count();
+    let results = power::switch_each(&app, &operator, request).await?;
+    let errors = || results.iter().filter_map(|(_, result)| result.as_ref().err());
+    let (failed, is_clash) = (errors().count(), errors().all(|it| it.status().is_client_error()));
+    let items: Vec<_> = results.into_iter().map(power::outcome).collect();
     if failed == 0 {
         return Ok(Json(Page { items, next: None }).into_response());
     }
-    let status = StatusCode::BAD_GATEWAY;
+    let status = if is_clash { StatusCode::CONFLICT } else { StatusCode::BAD_GATEWAY };
     let mut problem = json!(Problem {
         title: status.canonical_reason().unwrap_or_default().into(),
         status: status.as_u16(),

@@ -23,8 +23,22 @@ const MOST_HOSTS: usize = 1_000;
 pub async fn switch_many(
     app: &App,
     operator: &Operator,
-    BulkPowerRequest { hosts: mut names, action, override_quorum }: BulkPowerRequest,
+    request: BulkPowerRequest,
 ) -> Result<Vec<PowerOutcome>> {
+    Ok(switch_each(app, operator, request).await?.into_iter().map(outcome).collect())
+}
+
+pub(crate) fn outcome((name, result): (HostName, Result<Power>)) -> PowerOutcome {
+    let error = result.as_ref().err().map(Error::to_string);
+    PowerOutcome { name, power: result.unwrap_or(Power::Unknown), error }
+}
+
+/// As [`switch_many`], with the kind of each error kept.
+pub(crate) async fn switch_each(
+    app: &App,
+    operator: &Operator,
+    BulkPowerRequest { hosts: mut names, action, override_quorum }: BulkPowerRequest,
+) -> Result<Vec<(HostName, Result<Power>)>> {
     operator.needs(level_for(action))?;
     // A host that is named twice must not be cycled twice.
     let mut seen = HashSet::new();
@@ -53,11 +67,7 @@ pub async fn switch_many(
         let batch = batch.clone();
         tasks.spawn(async move {
             let name = host.declared.name.clone();
-            let (power, error) = match switch_one(&batch, host, action, is_in_use).await {
-                Ok(power) => (power, None),
-                Err(error) => (Power::Unknown, Some(error.to_string())),
-            };
-            (place, PowerOutcome { name, power, error })
+            (place, (name, switch_one(&batch, host, action, is_in_use).await))
         });
     }
     let mut outcomes = tasks.join_all().await;

@@ -12,6 +12,7 @@ pub(crate) mod watch;
 use std::{path::PathBuf, time::Duration};
 
 pub use bulk::switch_many;
+pub(crate) use bulk::{outcome, switch_each};
 use lariat_model::{
     HostName,
     access::Level,

@@ -3,7 +3,12 @@
 
 mod operations;
 
-use lariat_model::{access::Level, api::Problem};
+use lariat_model::{
+    access::Level,
+    api::{Problem, Rendering},
+    lease::OtherServer,
+    rollout::Command,
+};
 pub(crate) use operations::all as operations;
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
@@ -135,7 +140,13 @@ impl Operation {
 
     fn describe(&self, inputs: &mut SchemaGenerator, outputs: &mut SchemaGenerator) -> Value {
         let in_path = self.parameters().into_iter().map(|(name, example)| {
-            json!({"name": name, "in": "path", "required": true, "schema": {"type": "string", "minLength": 1}, "example": example})
+            let schema = match name {
+                "what" => json!({"type": "string", "enum": Rendering::ALL}),
+                "server" => json!({"type": "string", "enum": OtherServer::ALL}),
+                "command" => json!({"type": "string", "enum": Command::ALL}),
+                _ => json!({"type": "string", "minLength": 1}),
+            };
+            json!({"name": name, "in": "path", "required": true, "schema": schema, "example": example})
         });
         let in_query = self.query.iter().map(|(name, example, is_required)| {
             let schema = match example {
@@ -149,7 +160,10 @@ impl Operation {
         let headers =
             headers.map(|name| json!({"name": name, "in": "header", "schema": {"type": "string"}}));
 
-        let problem = json!({"$ref": "#/components/responses/Problem"});
+        let problem = match self.method.as_str() {
+            "HEAD" => json!({"description": "The status alone"}),
+            _ => json!({"$ref": "#/components/responses/Problem"}),
+        };
         let mut responses = json!({"4XX": problem, "5XX": problem});
         for status in self.statuses.iter().map(u16::to_string) {
             responses[&status] = json!({"description": self.summary});

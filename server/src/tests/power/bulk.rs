@@ -88,6 +88,7 @@ async fn each_host_has_its_result_and_one_failure_fails_the_request(server: Test
         assert!(items[2]["error"].as_str().unwrap().contains("has no BMC"));
     }
     assert_eq!(sims[0].actions(), ["power 0", "power 1"]);
+    switch_many(&server, &["n1", "n4"], "status").await.refused(409, &["1 of 2 hosts failed"]);
 }
 
 async fn a_list_with_an_unknown_name_does_nothing(server: TestServer) {
