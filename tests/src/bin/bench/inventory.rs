@@ -54,9 +54,8 @@ pub(crate) fn run(rounds: Rounds, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-fn measure(hosts: u16) -> Result<Cost> {
-    let link = Link::new()?;
-    let server = Server::start_with(&link.server, &["--power-interval", "0"])?;
+/// An inventory of `node1` and so on.
+pub(crate) fn declare(hosts: u16) -> String {
     let host = |number: u16| {
         let (mac, rack) =
             (format!("02:00:00:00:{:02x}:{:02x}", number >> 8, number & 0xff), number / 40);
@@ -64,10 +63,13 @@ fn measure(hosts: u16) -> Result<Cost> {
             "  node{number}: {{group: rack, macs: [{mac}], params: {{rack: r{rack}}}, bmc: {{username: admin, password: secret}}}}\n"
         )
     };
-    let (file, first) = (
-        link.server.folder().join("fleet.yaml"),
-        SITE.to_owned() + &(1..=hosts).map(host).collect::<String>(),
-    );
+    SITE.to_owned() + &(1..=hosts).map(host).collect::<String>()
+}
+
+fn measure(hosts: u16) -> Result<Cost> {
+    let link = Link::new()?;
+    let server = Server::start_with(&link.server, &["--power-interval", "0"])?;
+    let (file, first) = (link.server.folder().join("fleet.yaml"), declare(hosts));
     let timed = |verb: &str, expected: &str| {
         let start = Instant::now();
         let printed = server.command()?.args([verb, "-f"]).arg(&file).run()?;

@@ -1,11 +1,13 @@
 //! `make bench`: Lariat beside its peers. `docs/benchmarks.md` gives the method.
 
 mod downloads;
+mod http;
 mod idle_run;
 mod inventory;
 mod latency;
 mod leases;
 mod link;
+mod lists;
 mod peers;
 mod perfdhcp;
 mod power;
@@ -26,7 +28,7 @@ use crate::rounds::Rounds;
 
 type Job = fn(Rounds, &mut Report) -> Result<()>;
 
-const JOBS: [(&str, Job); 7] = [
+const JOBS: [(&str, Job); 8] = [
     ("leases", leases::run),
     ("tftp", tftp::run),
     ("downloads", downloads::run),
@@ -34,6 +36,7 @@ const JOBS: [(&str, Job); 7] = [
     ("power", power::run),
     ("idle-run", idle_run::run),
     ("inventory", inventory::run),
+    ("lists", lists::run),
 ];
 
 fn main() -> Result<()> {
