@@ -16,7 +16,7 @@ scene("a build is followed to its failure without a reload", async ({ server, pa
   const navigations = navigationsOf(page);
   await shows(page, "#progress", /waiting for a network boot.*times out in [34] h/);
   await server.boot(host);
-  await shows(page, "[aria-current=step]", "Live system");
+  await shows(page, "[aria-current=step]", "Kernel");
   await server.boot(host, 3);
   await shows(page, "[data-state]", "failed");
   await shows(page, "#failure", /starting the live system[^]*3 times[^]*provision again/);
@@ -63,10 +63,10 @@ scene("a custom installer is confirmed as choosing its disk, and leaves a versio
   await button(page, "Provision").click();
   await shows(page, "dialog[open]", /the installer chooses the disk itself[^]*cannot check that the disk is blank/);
   await submit(page, button(page, "Provision node01"));
-  await shows(page, "[aria-current=step]", "Network boot");
+  await shows(page, "[aria-current=step]", "DHCP");
 
   const script = await (await fetch(`${server.url}/boot/ipxe/${host.macs[0]}`)).text();
-  await shows(page, "[aria-current=step]", "Installer");
+  await shows(page, "[aria-current=step]", "Kernel");
   await fetch(`${server.url}/unattended/built${script.match(/\?token=\w+/)?.[0]}`);
   await shows(page, "#progress", "runs no agent");
   assert.equal(await page.locator(".steps li:not(.done)").count(), 0);
@@ -93,7 +93,7 @@ scene("a build that waits for its image shows the pull", async ({ t, server, pag
   await shows(page, "#notice", "its pull has started");
   await shows(page, "#pull", /rootfs: .* of 2\.0 MB/);
   mirror.finish();
-  await shows(page, "[aria-current=step]", "Network boot");
+  await shows(page, "[aria-current=step]", "DHCP");
 });
 
 scene("power is read by itself, and cutting it asks first", async ({ t, server, page }) => {

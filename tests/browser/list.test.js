@@ -13,7 +13,7 @@ async function search(page, text) {
 scene(
   "an empty server gives the next step, and that step works",
   async ({ server, page }) => {
-    for (const path of ["/subnets", "/add-host", "/"]) {
+    for (const path of ["/add-host", "/hosts"]) {
       await page.goto(path);
       await shows(page, ".empty", "lariat apply -f inventory.yaml");
     }
@@ -31,7 +31,7 @@ scene("trouble comes first, and the counts filter the list", async ({ server, pa
   await server.provision("c-failed");
   await server.boot(doomed, 4);
 
-  await page.goto("/");
+  await page.goto("/hosts");
   assert.deepEqual(await names(page), ["c-failed", "b-building", "a-ready"]);
   await submit(page, page.getByRole("link", { name: "failed 1" }));
   assert.deepEqual(await names(page), ["c-failed"]);
@@ -42,7 +42,7 @@ scene("trouble comes first, and the counts filter the list", async ({ server, pa
 scene("a search lives in the URL, and its mistakes are shown beside it", async ({ server, page }) => {
   await server.addHost("db01");
   await server.addHost("web01");
-  await page.goto("/");
+  await page.goto("/hosts");
   await search(page, "db");
   assert.equal(new URL(page.url()).search, "?q=db");
   assert.deepEqual(await names(page), ["db01"]);
@@ -67,10 +67,27 @@ scene("a large fleet is paged, within the search", async ({ server, page }) => {
   await shows(page, ".paging", "101–120 of 120");
 });
 
+scene("a column sorts, again reverses, and paging and searching keep that", async ({ server, page }) => {
+  const hosts = {};
+  for (let n = 100; n < 160; n++) hosts[`node${n}`] = { group: "workers", macs: [`0200.0000.0${n}`] };
+  await server.apply({ hosts });
+  await server.provision("node130");
+  await page.goto("/hosts");
+  const column = page.getByRole("link", { name: "Host", exact: true });
+  const firsts = [(await names(page))[0]];
+  for (const target of [column, column, page.getByRole("link", { name: "Next" })]) {
+    await submit(page, target);
+    firsts.push((await names(page))[0]);
+  }
+  await search(page, "node12");
+  firsts.push((await names(page))[0]);
+  assert.deepEqual(firsts, ["node130", "node100", "node159", "node109", "node129"]);
+});
+
 scene("a busy row says its step by itself, and keeps the focus as it moves", async ({ server, page }) => {
   await server.addHost("node01");
   const host = await server.addHost("node02");
-  await page.goto("/");
+  await page.goto("/hosts");
   const navigations = navigationsOf(page);
   await page.getByRole("searchbox").fill("half typed");
   await page.getByRole("link", { name: "node02" }).focus();
@@ -92,7 +109,7 @@ scene(
     const name = "n".repeat(63);
     await server.addHost(name, { params: { long: "x".repeat(300) } });
     await server.provision(name);
-    const paths = ["/", `/hosts/${name}`, `/hosts/${name}/edit`, "/subnets", "/leases", "/sign-in"];
+    const paths = ["/", "/hosts", `/hosts/${name}`, `/hosts/${name}/edit`, "/subnets", "/leases", "/sign-in"];
     for (const path of paths) {
       await page.goto(path);
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, path);

@@ -7,6 +7,7 @@ import assert from "node:assert/strict";
 import { operate, untilBuilt } from "./support/operator.js";
 
 await operate("provision.js SIGN_IN_LINK HOST_NAME", async ({ page, picture }, name) => {
+  await page.getByRole("link", { name: "Hosts", exact: true }).click();
   await picture(`${name}-1-list`);
   await page.getByRole("link", { name, exact: true }).click();
   await page.locator("[data-power]", { hasText: /^(on|off)$/ }).waitFor();

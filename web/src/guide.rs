@@ -68,7 +68,8 @@ impl Guide<'_> {
     fn group_link(&self) -> String {
         let image = self.images.first().map_or("", |image| image.name.as_str());
         let subnet = self.subnets.first().map_or("", |subnet| subnet.name.as_str());
-        let fields = [("name", "workers"), ("image", image), ("subnets", subnet), ("guide", "true")];
+        let fields =
+            [("name", "workers"), ("image", image), ("subnets", subnet), ("guide", "true")];
         page::link("/add-group", &fields)
     }
 }

@@ -1,7 +1,11 @@
 //! The front page: what needs attention, what is under way, and what the fleet is made of.
 
 use askama::Template;
-use axum::{Router, response::Response, routing::get};
+use axum::{
+    Router,
+    response::{IntoResponse, Redirect, Response},
+    routing::get,
+};
 use lariat_model::{
     fleet::{BuildTime, MakeUp, Overview, Share},
     text,
@@ -12,7 +16,8 @@ use crate::{
     format::{Count, Message, Moment},
     guide,
     hosts::tallies::{Tally, tallies},
-    page::{self, Result},
+    page::{self, Params, Result},
+    pager::Search,
     visitor::Visitor,
 };
 
@@ -34,7 +39,11 @@ struct Live {
     tallies: Vec<Tally>,
 }
 
-async fn front(visitor: Visitor) -> Result<Response> {
+async fn front(visitor: Visitor, Params(search): Params<Search>) -> Result<Response> {
+    // People keep links to searches at this address.
+    if !search.q.is_empty() {
+        return Ok(Redirect::to(&page::link("/hosts", &[("q", &search.q)])).into_response());
+    }
     let live = Live::load(&visitor).await?;
     if live.fleet.counts.all == 0 && visitor.is_site_admin() {
         return guide::page(visitor).await;

@@ -39,7 +39,10 @@ impl Pager {
 
     fn link(&self, path: &str, page: usize) -> String {
         let page = if page > 1 { page.to_string() } else { String::new() };
-        page::link(path, &[&[("q", self.search.as_str()), ("page", &page)], &self.kept[..]].concat())
+        page::link(
+            path,
+            &[&[("q", self.search.as_str()), ("page", &page)], &self.kept[..]].concat(),
+        )
     }
 
     /// Where the list fetches itself again.

@@ -3,7 +3,11 @@
 use std::net::IpAddr;
 
 use askama::Template;
-use axum::{Router, response::Response, routing::{get, post}};
+use axum::{
+    Router,
+    response::Response,
+    routing::{get, post},
+};
 use lariat_model::{api::SubnetView, text};
 use lariat_server::{App, inventory};
 use serde::Deserialize;

@@ -1,13 +1,9 @@
 // A machine that nobody has declared: it boots and reports as iPXE and the agent would.
 
-import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFile } from "node:fs/promises";
-import http from "node:http";
-import https from "node:https";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
 
+import { ask, enrollLive } from "./live.js";
 import { eventually } from "./server.js";
 
 /** Strangers call from loopback addresses, so those are the pool. */
@@ -15,16 +11,6 @@ export function turnDiscoveryOn(server) {
   const pool = "127.0.9.1-127.0.9.99";
   const dock = { purpose: "private", cidr: "127.0.9.0/24", dhcp: "serve", pool, discovery: true };
   return server.apply({ subnets: { dock } });
-}
-
-async function ask(url, options, body) {
-  const response = await new Promise((resolve, reject) => {
-    const request = (url.startsWith("https") ? https : http).request(url, options, resolve);
-    request.on("error", reject).end(body && JSON.stringify(body));
-  });
-  const reply = await text(response);
-  assert.ok(response.statusCode < 300, reply);
-  return reply;
 }
 
 /** Gives its name. Without `model` it goes no further than its boot script. */
@@ -39,17 +25,7 @@ export async function arrive(server, number, { model, inUse = [] } = {}) {
   await eventually("the live system", async () => (await script()).includes("\nkernel "));
   if (!model) return name;
 
-  const { storage } = JSON.parse(await ask(`${server.url}/boot/ignition/${mac}`, {}));
-  const { source } = storage.files.find((file) => file.path.endsWith("agent.json")).contents;
-  const { token } = JSON.parse(decodeURIComponent(source.replace("data:,", "")));
-  const keyFile = join(server.dir, `${name}.key`);
-  const request = "req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=node -keyout";
-  const csr = String(execFileSync("openssl", [...request.split(" "), keyFile], { stdio: "pipe" }));
-  const tls = { method: "POST", ca: await readFile(join(server.dir, "ca.pem")) };
-  const call = async (route, body) => ask(`${await server.tlsUrl()}/agent/v1/${route}`, tls, body);
-  tls.cert = JSON.parse(await call("enroll", { token, csr })).certificate;
-  tls.key = await readFile(keyFile);
-
+  const call = await enrollLive(server, mac);
   const facts = {
     dmi: { manufacturer: "Acme", product: { name: model, serial_number: `SN00${number}` } },
     processors: { count: 48 },

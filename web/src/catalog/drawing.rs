@@ -93,7 +93,8 @@ mod tests {
             ("2001:db8::/32", "2001:db8::5", 1_024, 3),
         ] {
             let subnet = from_value(json!({"purpose": "private", "cidr": cidr})).unwrap();
-            let used = [from_value(json!({"address": address, "use": "leased", "holder": "a"})).unwrap()];
+            let used =
+                [from_value(json!({"address": address, "use": "leased", "holder": "a"})).unwrap()];
             let squares = squares(&subnet, &used);
             assert_eq!((squares.len(), runs(&subnet, &used).len()), (count, run_count), "{cidr}");
             assert_eq!(squares.iter().filter(|square| square.class == "leased").count(), 1);

@@ -90,7 +90,12 @@ async fn delete(
     visitor.report(back(kind, &Form::default()), deleted.map(|_| format!("Deleted {kind} {name}.")))
 }
 
-async fn submit(visitor: &Visitor, kind: Kind, old: Option<&Stored>, form: Form) -> Result<Response> {
+async fn submit(
+    visitor: &Visitor,
+    kind: Kind,
+    old: Option<&Stored>,
+    form: Form,
+) -> Result<Response> {
     let (name, keys, expected) = match old {
         Some(old) => (old.name.as_str(), &old.keys, Expected::Unchanged(vec![old.etag.clone()])),
         None => (form.get("name").trim(), &Keys::new(), Expected::Absent),

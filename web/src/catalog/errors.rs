@@ -35,7 +35,8 @@ impl Errors {
             field(key).or(form.get(OTHERS).contains(&format!("{key}:")).then_some(OTHERS))
         };
         let hinted = |line: &str| {
-            let mut clues = CLUES.into_iter().filter(|(key, _)| *key == "name" || field(key).is_some());
+            let mut clues =
+                CLUES.into_iter().filter(|(key, _)| *key == "name" || field(key).is_some());
             clues.find(|(_, clue)| line.contains(clue)).map(|(key, _)| key)
         };
         // A mistake in a config begins with the name of its file, or else with its key.

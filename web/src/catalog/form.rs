@@ -128,7 +128,8 @@ fn typed<T: DeserializeOwned>(kind: Kind, mut keys: Keys, errors: &mut Errors) -
         };
         let why = error.inner().to_string();
         let Some(Segment::Map { key }) = error.path().iter().next() else {
-            let missing = sheets::fields(kind).find(|it| why == format!("missing field `{}`", it.key));
+            let missing =
+                sheets::fields(kind).find(|it| why == format!("missing field `{}`", it.key));
             match missing {
                 Some(field) if !errors.of(field.key).is_empty() => {}
                 Some(field) => errors.add(field.key, "fill this in"),
@@ -165,7 +166,8 @@ fn write(field: &Field, value: &Value) -> String {
 }
 
 fn yaml(value: &Value) -> String {
-    let is_faithful = |yaml: &String| lariat_files::parse::<Value>(yaml).is_ok_and(|it| it == *value);
+    let is_faithful =
+        |yaml: &String| lariat_files::parse::<Value>(yaml).is_ok_and(|it| it == *value);
     // JSON is YAML too, and has only one way to spell each value.
     serde_saphyr::to_string(value).ok().filter(is_faithful).unwrap_or_else(|| format!("{value:#}"))
 }

@@ -149,6 +149,7 @@ pub(super) async fn show(
         _ => visitor.operator().needs_site(Level::Admin),
     };
     let refusal = may.err().map(|why| why.to_string());
-    let page = FormPage { visitor, kind, old, form, errors, too_large, known, is_from_git, refusal };
+    let page =
+        FormPage { visitor, kind, old, form, errors, too_large, known, is_from_git, refusal };
     Ok(visitor.show(&page))
 }

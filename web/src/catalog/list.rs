@@ -83,7 +83,8 @@ fn uses(version: &ImageVersion) -> String {
     let hosts = [(&version.building, "building"), (&version.built, "built")];
     let hosts = hosts.into_iter().filter(|(hosts, _)| !hosts.is_empty());
     let hosts = hosts.map(|(hosts, state)| format!("{} {state}", text::count(hosts.len(), "host")));
-    let uses: Vec<_> = version.images.iter().map(|name| format!("image {name}")).chain(hosts).collect();
+    let uses: Vec<_> =
+        version.images.iter().map(|name| format!("image {name}")).chain(hosts).collect();
     if uses.is_empty() { "nothing".into() } else { uses.join(", ") }
 }
 
@@ -110,7 +111,10 @@ async fn fragment(visitor: Visitor) -> Result<Response> {
     Ok(page::render(&images))
 }
 
-async fn pull(Named(name): Named<Name>, Posted(visitor, NoFields {}): Posted<NoFields>) -> Response {
+async fn pull(
+    Named(name): Named<Name>,
+    Posted(visitor, NoFields {}): Posted<NoFields>,
+) -> Response {
     let asked = images::pull(&visitor.app, visitor.operator(), &name).await;
     visitor.report("/catalog", asked.map(|()| format!("Began to pull {name}.")))
 }
@@ -130,7 +134,10 @@ async fn prune(Posted(visitor, Prune { include_built }): Posted<Prune>) -> Respo
     visitor.report("/catalog", pruned)
 }
 
-async fn rotate(Named(name): Named<Name>, Posted(visitor, NoFields {}): Posted<NoFields>) -> Response {
+async fn rotate(
+    Named(name): Named<Name>,
+    Posted(visitor, NoFields {}): Posted<NoFields>,
+) -> Response {
     let rotated = roles::rotate_secret(&visitor.app, visitor.operator(), &name).await;
     visitor.report("/catalog", rotated.map(|()| format!("Rotated {name}.")))
 }

@@ -102,7 +102,10 @@ async fn page(
     show(&visitor, &name, from, Form::default(), Errors::default()).await
 }
 
-async fn reserve(Named(name): Named<Name>, Posted(visitor, form): Posted<Form>) -> Result<Response> {
+async fn reserve(
+    Named(name): Named<Name>,
+    Posted(visitor, form): Posted<Form>,
+) -> Result<Response> {
     let (mut errors, what) = (Errors::default(), form.get("what").trim());
     let mut status = StatusCode::UNPROCESSABLE_ENTITY;
     match form::address(form.get("address")) {
@@ -110,7 +113,9 @@ async fn reserve(Named(name): Named<Name>, Posted(visitor, form): Posted<Form>) 
         Ok(address) => {
             let reserved = change(&visitor, &name, |subnet| {
                 match subnet.reservations.insert(address, what.into()) {
-                    Some(old) => Err(Error::Conflict(format!("{address} is already reserved: {old}"))),
+                    Some(old) => {
+                        Err(Error::Conflict(format!("{address} is already reserved: {old}")))
+                    }
                     None => Ok(()),
                 }
             });
@@ -179,5 +184,15 @@ async fn show(
     runs.retain(|run| Some(run.first()) >= from);
     let next = runs.get(MOST_ROWS).map(Run::first);
     runs.truncate(MOST_ROWS);
-    Ok(visitor.show(&MapPage { visitor, subnet, used, runs, from, next, is_from_git, form, errors }))
+    Ok(visitor.show(&MapPage {
+        visitor,
+        subnet,
+        used,
+        runs,
+        from,
+        next,
+        is_from_git,
+        form,
+        errors,
+    }))
 }

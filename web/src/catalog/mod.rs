@@ -18,7 +18,9 @@ use crate::{page::Result, visitor::Visitor};
 
 pub(crate) fn routes() -> Router<App> {
     let forms = [Kind::Subnet, Kind::Image, Kind::Group, Kind::Role].map(edit::routes);
-    forms.into_iter().fold(list::routes().merge(map::routes()).merge(upload::routes()), Router::merge)
+    forms
+        .into_iter()
+        .fold(list::routes().merge(map::routes()).merge(upload::routes()), Router::merge)
 }
 
 /// The things that Git owns, as far as the visitor may know.

@@ -24,7 +24,8 @@ use crate::{
 const LARGEST: usize = 4_000_000_000;
 
 pub(super) fn routes() -> Router<App> {
-    Router::new().route("/upload-image", get(blank).post(send).layer(DefaultBodyLimit::max(LARGEST)))
+    Router::new()
+        .route("/upload-image", get(blank).post(send).layer(DefaultBodyLimit::max(LARGEST)))
 }
 
 #[derive(Template)]

@@ -84,7 +84,9 @@ impl Action {
         let is_busy = host.status.build.as_ref().is_some_and(|build| build.is_open());
         match self {
             _ if host.status.discovered.is_some() => Some("is not adopted yet"),
-            Self::Provision | Self::Reinstall if is_busy => Some("has a build, rescue or wipe open"),
+            Self::Provision | Self::Reinstall if is_busy => {
+                Some("has a build, rescue or wipe open")
+            }
             Self::Reinstall | Self::Power(_) if !host.has_bmc_login() => Some("has no BMC login"),
             Self::Provision | Self::Reinstall => host.obstacle(true),
             Self::Power(_) | Self::Regroup => None,
@@ -136,7 +138,9 @@ impl Form {
         match count {
             0 => Err(Error::Invalid("Tick at least one host.".into())),
             1..=MOST_HOSTS => Ok(()),
-            _ => Err(Error::Invalid(format!("Choose {MOST_HOSTS} hosts at most: narrow the search."))),
+            _ => Err(Error::Invalid(format!(
+                "Choose {MOST_HOSTS} hosts at most: narrow the search."
+            ))),
         }
     }
 
@@ -186,7 +190,8 @@ impl Form {
             Action::Power(action) => {
                 let request = BulkPowerRequest { hosts, action, override_quorum: false };
                 let outcomes = power::switch_many(app, operator, request).await?.into_iter();
-                let failures = outcomes.filter_map(|it| Some(format!("{}: {}", it.name, it.error?)));
+                let failures =
+                    outcomes.filter_map(|it| Some(format!("{}: {}", it.name, it.error?)));
                 let label = self.action.label();
                 match &Vec::from_iter(failures)[..] {
                     [] => Ok(format!("{label}: done for {count}.")),

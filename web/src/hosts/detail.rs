@@ -157,7 +157,8 @@ impl<'a> Detail<'a> {
     }
 
     fn why_no_delete(&self) -> Option<&'static str> {
-        let is_barred = self.host.declared.protected || self.is_busy() || !self.visitor.is_operator();
+        let is_barred =
+            self.host.declared.protected || self.is_busy() || !self.visitor.is_operator();
         self.why_no_provision().filter(|_| is_barred)
     }
 

@@ -18,8 +18,11 @@ pub(crate) fn tallies(counts: &Counts) -> Vec<Tally> {
         ("ready", counts.ready),
         ("built", counts.built),
     ];
-    let passing =
-        [("discovered", counts.discovered), ("rescuing", counts.rescuing), ("wiping", counts.wiping)];
+    let passing = [
+        ("discovered", counts.discovered),
+        ("rescuing", counts.rescuing),
+        ("wiping", counts.wiping),
+    ];
     let shown = always.into_iter().chain(passing.into_iter().filter(|(_, count)| *count > 0));
     shown.map(|(label, count)| Tally { label, count }).collect()
 }

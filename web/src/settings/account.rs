@@ -69,7 +69,8 @@ async fn show(visitor: &Visitor, mut forms: Forms) -> Result<Response> {
     let (app, operator) = (&visitor.app, visitor.operator());
     let mut status = forms.token.status();
     if !forms.token.is_refused() {
-        forms.token = forms.token.with("days", 90).with("level", Level::Viewer).with("groups", true);
+        forms.token =
+            forms.token.with("days", 90).with("level", Level::Viewer).with("groups", true);
         status = forms.password.status();
     }
     let mut tokens = tokens::list(app, operator).await?;

@@ -41,7 +41,8 @@ struct AuditPage<'a> {
 
 async fn page(visitor: Visitor, Params(Search { q, before }): Params<Search>) -> Response {
     let (search, start) = (q.trim(), before.unwrap_or(i64::MAX));
-    let rows = timeline::audit(&visitor.app, visitor.operator(), search, start, PAGE_SIZE + 1).await;
+    let rows =
+        timeline::audit(&visitor.app, visitor.operator(), search, start, PAGE_SIZE + 1).await;
     let shown = rows.map(|mut rows| {
         let has_more = rows.len() > usize::from(PAGE_SIZE);
         rows.truncate(PAGE_SIZE.into());

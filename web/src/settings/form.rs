@@ -50,7 +50,8 @@ impl Form {
     pub(super) fn refused(mut self, error: Error) -> Self {
         let (status, message) = (error.status(), error.to_string());
         // A box that is not ticked is not sent, but the level beside it is.
-        let is_field = |key: &str| self.values.contains_key(if key == "groups" { "level" } else { key });
+        let is_field =
+            |key: &str| self.values.contains_key(if key == "groups" { "level" } else { key });
         let named = message.runs().into_iter().find(|&(run, is_code)| is_code && is_field(run));
         let field = named.map(|(run, _)| run.to_owned()).unwrap_or_default();
         let message = message.strip_prefix(&format!("`{field}`: ")).unwrap_or(&message).into();
@@ -97,7 +98,10 @@ impl Form {
     }
 
     pub(super) fn number<T: FromStr>(&self, field: &str, range: &str) -> Result<T> {
-        self.typed(field).trim().parse().map_err(|_| invalid(field, format!("give a number {range}")))
+        self.typed(field)
+            .trim()
+            .parse()
+            .map_err(|_| invalid(field, format!("give a number {range}")))
     }
 
     fn ticked(&self) -> impl Iterator<Item = &str> {

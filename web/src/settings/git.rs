@@ -60,7 +60,8 @@ fn filled(settings: &Settings) -> Form {
 }
 
 fn read(form: &Form, old: Settings) -> Result<Settings> {
-    let kept = |field: &str, old: Option<Secret>| old.filter(|_| !form.is_on(&format!("remove_{field}")));
+    let kept =
+        |field: &str, old: Option<Secret>| old.filter(|_| !form.is_on(&format!("remove_{field}")));
     // OpenSSH refuses a key whose last line has no end.
     let file = |field: &str| form.text(field).map(|text| text + "\n");
     let paths = form.typed("paths").lines().map(str::trim).filter(|path| !path.is_empty());
@@ -75,7 +76,9 @@ fn read(form: &Form, old: Settings) -> Result<Settings> {
         token: form.secret("token").or(kept("token", old.token)),
         ssh_key: file("ssh_key").map(|key| Secret::new(&key)).or(kept("ssh_key", old.ssh_key)),
         known_hosts: file("known_hosts"),
-        webhook_secret: form.secret("webhook_secret").or(kept("webhook_secret", old.webhook_secret)),
+        webhook_secret: form
+            .secret("webhook_secret")
+            .or(kept("webhook_secret", old.webhook_secret)),
     })
 }
 

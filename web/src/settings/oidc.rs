@@ -52,7 +52,8 @@ async fn page(visitor: Visitor) -> Response {
 async fn show(visitor: &Visitor, form: Option<Form>) -> Result<Response> {
     let stored = oidc::settings(&visitor.app, visitor.operator()).await?;
     let form = form.or_else(|| stored.as_ref().map(filled)).unwrap_or_default();
-    Ok((form.status(), visitor.show(&OidcPage { visitor, tab: PAGE, stored, form })).into_response())
+    Ok((form.status(), visitor.show(&OidcPage { visitor, tab: PAGE, stored, form }))
+        .into_response())
 }
 
 fn filled(settings: &Oidc) -> Form {

@@ -51,7 +51,8 @@ async fn page(visitor: Visitor) -> Response {
 async fn filled(visitor: &Visitor) -> Result<Form> {
     let (domain, params, etag) = present(visitor).await?;
     let yaml = if params.is_empty() { Ok(String::new()) } else { serde_saphyr::to_string(&params) };
-    let yaml = yaml.map_err(|why| Error::Unavailable(format!("`params` cannot be shown: {why}")))?;
+    let yaml =
+        yaml.map_err(|why| Error::Unavailable(format!("`params` cannot be shown: {why}")))?;
     Ok(Form::default().with("domain", domain).with("params", yaml).with("etag", etag))
 }
 
@@ -89,11 +90,12 @@ fn read(form: &Form, old_domain: &str, old_params: Params) -> Result<Edit> {
     // Parameters are merged by key, and null removes one.
     edit.declare.params = old_params.into_keys().map(|key| (key, Value::Null)).collect();
     if form.text("params").is_some() {
-        let typed = serde_saphyr::from_str::<Option<Params>>(form.typed("params")).map_err(|why| {
-            let why = why.to_string();
-            let why = why.lines().next().unwrap_or_default();
-            invalid("params", format!("give YAML, as `key: value` ({})", text::line(why, 200)))
-        })?;
+        let typed =
+            serde_saphyr::from_str::<Option<Params>>(form.typed("params")).map_err(|why| {
+                let why = why.to_string();
+                let why = why.lines().next().unwrap_or_default();
+                invalid("params", format!("give YAML, as `key: value` ({})", text::line(why, 200)))
+            })?;
         edit.declare.params.extend(typed.unwrap_or_default());
     }
     Ok(edit)

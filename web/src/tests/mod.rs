@@ -44,9 +44,12 @@ async fn visit(site: &Site, browser: &Browser, route: &str, csrf: &str, fields: 
         _ if table::UPLOADS.contains(&path) => {
             let part = |(name, value)| {
                 let file = if name == "file" { "; filename=\"hosts.csv\"" } else { "" };
-                format!("--x\r\nContent-Disposition: form-data; name=\"{name}\"{file}\r\n\r\n{value}\r\n")
+                format!(
+                    "--x\r\nContent-Disposition: form-data; name=\"{name}\"{file}\r\n\r\n{value}\r\n"
+                )
             };
-            let parts: String = fields.split('&').filter_map(|it| it.split_once('=')).map(part).collect();
+            let parts: String =
+                fields.split('&').filter_map(|it| it.split_once('=')).map(part).collect();
             let request = browser.http.post(url).body(parts + "--x--\r\n");
             request.header(header::CONTENT_TYPE, "multipart/form-data; boundary=x")
         }
@@ -101,12 +104,19 @@ async fn every_page_and_form_lets_in_whom_it_should_and_nobody_else() {
         let mut check = |is_right: bool, who: &str, seen: &Seen| {
             if !is_right {
                 let main = seen.text.split("<main").last().unwrap();
-                faults.push(format!("{route} for {who}: {} {} {main:.300}", seen.status, seen.location));
+                faults.push(format!(
+                    "{route} for {who}: {} {} {main:.300}",
+                    seen.status, seen.location
+                ));
             }
         };
         for (who, browser) in &strangers {
             let seen = visit(&site, browser, route, "", fields).await;
-            check(seen.status < 500 && seen.is_sent_to_sign_in() != (need == Need::Nothing), who, &seen);
+            check(
+                seen.status < 500 && seen.is_sent_to_sign_in() != (need == Need::Nothing),
+                who,
+                &seen,
+            );
         }
         if need == Need::Nothing {
             continue;
@@ -123,8 +133,13 @@ async fn every_page_and_form_lets_in_whom_it_should_and_nobody_else() {
             let seen = visit(&site, browser, route, &browser.csrf, fields).await;
             let is_shown = seen.status < 500 && seen.status != 403 && !seen.is_sent_to_sign_in();
             check(if is_allowed { is_shown } else { seen.says_who_may() }, who, &seen);
-            let has_others = ["node02", "02:00:00:00:00:01"].iter().any(|it| seen.text.contains(it));
-            check(*group != Some("rack") || !has_others, &format!("{who}, who saw too much"), &seen);
+            let has_others =
+                ["node02", "02:00:00:00:00:01"].iter().any(|it| seen.text.contains(it));
+            check(
+                *group != Some("rack") || !has_others,
+                &format!("{who}, who saw too much"),
+                &seen,
+            );
         }
         assert_eq!(before, last_change().await, "{route} changed something");
     }

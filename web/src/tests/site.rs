@@ -46,9 +46,9 @@ impl Site {
 
         let empty = "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
         site.api(Method::PUT, &format!("/v1/blobs/{empty}"), Value::Null).await;
-        let image =
-            json!({"family": "fedora-coreos", "kernel": empty, "initramfs": empty, "rootfs": empty});
-        let host = |group, number| json!({"group": group, "macs": [format!("02:00:00:00:00:0{number}")]});
+        let image = json!({"family": "fedora-coreos", "kernel": empty, "initramfs": empty, "rootfs": empty});
+        let host =
+            |group, number| json!({"group": group, "macs": [format!("02:00:00:00:00:0{number}")]});
         let group = json!({"image": "sample", "subnets": ["sample"]});
         let reservations = json!({"198.18.11.99": "a printer"});
         let inventory = json!({
@@ -128,7 +128,8 @@ impl Site {
     /// Signed in with a token that is made from this request.
     pub(super) async fn person(&self, request: Value) -> Browser {
         let (app, made) = (APP.get().unwrap(), self.api(Method::POST, "/v1/tokens", request).await);
-        let secret = access::sign_in_with_token(app, made["token"].as_str().unwrap()).await.unwrap();
+        let secret =
+            access::sign_in_with_token(app, made["token"].as_str().unwrap()).await.unwrap();
         let csrf = access::session(app, &secret).await.unwrap().unwrap().csrf_token;
         Browser { http: self.client(None), cookie: format!("__Host-lariat-session={secret}"), csrf }
     }
