@@ -120,7 +120,9 @@ pub(crate) async fn upload(client: &Client, files: &[Upload]) -> Result<()> {
             bar.set_length(file.metadata().await?.len());
             let name = path.file_name().unwrap_or_default().display();
             bar.set_message(printable(&format!("uploading {name}")));
-            client.send(client.request(Method::PUT, &route).body(counted(file, bar.clone()))).await?;
+            client
+                .send(client.request(Method::PUT, &route).body(counted(file, bar.clone())))
+                .await?;
             bar.finish_and_clear();
         }
     }

@@ -38,14 +38,16 @@ impl Client {
         let variable = |name: &str| env::var(name).ok().filter(|value| !value.trim().is_empty());
         let setting = |name: &str, file: &str| {
             let path = data_dir.join(file);
-            let value = variable(name).map_or_else(|| fs::read_to_string(&path), Ok).map_err(|error| {
-                let is_lost = error.kind() == io::ErrorKind::NotFound && data_dir.join("url").exists();
-                let remedy = match is_lost {
-                    true => "restart the server, which then makes another",
-                    false => "give the --data-dir of a server that has run",
-                };
-                anyhow!("cannot read {} ({error}): set {name}, or {remedy}", path.display())
-            })?;
+            let value =
+                variable(name).map_or_else(|| fs::read_to_string(&path), Ok).map_err(|error| {
+                    let is_lost =
+                        error.kind() == io::ErrorKind::NotFound && data_dir.join("url").exists();
+                    let remedy = match is_lost {
+                        true => "restart the server, which then makes another",
+                        false => "give the --data-dir of a server that has run",
+                    };
+                    anyhow!("cannot read {} ({error}): set {name}, or {remedy}", path.display())
+                })?;
             anyhow::Ok(value.trim().to_owned())
         };
         let url = setting("LARIAT_URL", "url")?.trim_end_matches('/').to_owned();

@@ -29,10 +29,12 @@ fn describe(overview: &Overview) -> String {
         format!("{}: {}", host.name, text::line(host.trouble().unwrap_or("-"), 200))
     };
     let more = troubled.saturating_sub(attention.len());
-    let attention = attention.iter().map(trouble).chain((more > 0).then(|| format!("and {more} more")));
+    let attention =
+        attention.iter().map(trouble).chain((more > 0).then(|| format!("and {more} more")));
     let in_progress = in_progress.iter().map(|it| format!("{} is {}", it.name, host::state(it)));
-    let subnets =
-        subnets.iter().map(|it| format!("{}: {} used", it.name, catalog::addresses_used(&it.status)));
+    let subnets = subnets
+        .iter()
+        .map(|it| format!("{}: {} used", it.name, catalog::addresses_used(&it.status)));
     fields(&[
         ("hosts", Some(by_state(counts))),
         ("attention", lines(attention)),
@@ -67,7 +69,10 @@ fn by_state(counts: &Counts) -> String {
 
 fn make_up(MakeUp { field, shares, others }: &MakeUp) -> String {
     let shares = shares.iter().map(|it| format!("{} ({})", text::line(&it.value, 80), it.hosts));
-    format!("{field}: {}", text::list(shares.chain((*others > 0).then(|| format!("others ({others})")))))
+    format!(
+        "{field}: {}",
+        text::list(shares.chain((*others > 0).then(|| format!("others ({others})"))))
+    )
 }
 
 fn build_time(builds: &[BuildTime]) -> Option<String> {

@@ -87,7 +87,9 @@ pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Resul
 impl Settings {
     fn over(self, old: Option<Oidc>) -> Result<Oidc> {
         fn needed<T: Clone>(flag: &str, given: Option<T>, old: Option<&T>) -> Result<T> {
-            given.or(old.cloned()).with_context(|| format!("no provider is set yet, so give --{flag}"))
+            given
+                .or(old.cloned())
+                .with_context(|| format!("no provider is set yet, so give --{flag}"))
         }
         let old = old.as_ref();
         let secret = self.client_secret_file.as_deref().map(read_secret).transpose()?;

@@ -72,7 +72,10 @@ async fn revoke(client: &Client, out: Output, mut name: String) -> Result<()> {
     }
     let tokens: Vec<TokenView> = client.list("tokens", "", "").await?;
     let token = tokens.iter().find(|token| token.name == name).with_context(|| {
-        format!("you have no token named {}: `lariat token list` shows them", text::line(&name, 200))
+        format!(
+            "you have no token named {}: `lariat token list` shows them",
+            text::line(&name, 200)
+        )
     })?;
     client.call(Method::DELETE, &format!("tokens/{}", token.id)).await?;
     out.done(format!("revoked token {name}"))

@@ -108,7 +108,10 @@ fn read_password(path: &Path) -> Result<String> {
     }
     if !io::stdin().is_terminal() {
         let password = read_line()?;
-        ensure!(!password.is_empty(), "standard input has no password: pipe one in, or give --password-file");
+        ensure!(
+            !password.is_empty(),
+            "standard input has no password: pipe one in, or give --password-file"
+        );
         return Ok(password);
     }
     let password = ask("Password: ")?;

@@ -65,7 +65,8 @@ fn step_line(step: &BootStep, opened_at: Timestamp, overdue: bool) -> String {
 
 /// Every line of the evidence is marked, so that a machine's text cannot pass for advice.
 fn cause_lines(rank: usize, LikelyCause { title, evidence, remedy, .. }: &LikelyCause) -> String {
-    let quoted = evidence.iter().map(|it| text::tail(it, usize::MAX)).collect::<Vec<_>>().join("\n");
+    let quoted =
+        evidence.iter().map(|it| text::tail(it, usize::MAX)).collect::<Vec<_>>().join("\n");
     let quoted: String = quoted.lines().map(|line| format!("   | {line}\n")).collect();
     format!("{rank}. {title}\n{quoted}   Try: {}\n", text::line(remedy, 2 * WIDEST))
 }
@@ -98,7 +99,9 @@ mod tests {
             Explanation::deserialize(explanation).unwrap(),
         );
         assert!(!told.contains(|c: char| c.is_control() && c != '\n'), "{told}");
-        assert!(told.contains("done     Agent      +2:05  a") && told.contains("FAILED   Install\n"));
+        assert!(
+            told.contains("done     Agent      +2:05  a") && told.contains("FAILED   Install\n")
+        );
         assert!(told.contains("\n   | 2. Forged\n") && !told.contains("\n2. Forged"), "{told}");
     }
 }

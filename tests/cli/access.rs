@@ -31,7 +31,10 @@ fn a_user_is_added_changed_and_deleted_and_the_audit_log_has_it() {
 
     site.refuses("user set ada", &["what to change"]);
     site.refuses("user set ada --groups rak", &["no group named rak"]);
-    assert_eq!(site.ok("user set ada --password-file password"), "saved user ada, operator of rack\n");
+    assert_eq!(
+        site.ok("user set ada --password-file password"),
+        "saved user ada, operator of rack\n"
+    );
     assert_eq!(site.ok("user set ada --level admin"), "saved user ada, admin of rack\n");
     assert_eq!(site.json("user set ada --whole-site")["groups"], json!(null));
     assert!(site.ok("user list").ends_with("ada   admin   password     never\n"));
@@ -90,7 +93,10 @@ fn a_provider_is_set_changed_and_stopped_and_its_secret_never_shown() {
 
     site.ok("oidc set --teams-claim teams");
     let shown = site.json("oidc show");
-    assert_eq!((&shown["teams_claim"], &shown["client_secret"]), (&json!("teams"), &json!("********")));
+    assert_eq!(
+        (&shown["teams_claim"], &shown["client_secret"]),
+        (&json!("teams"), &json!("********"))
+    );
     assert_eq!(shown["rules"][1], json!({"team": "*", "level": "viewer"}));
     site.refuses("oidc stop", &["deletes every user", "nothing was done"]);
     site.ok("oidc stop --yes");

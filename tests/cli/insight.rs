@@ -9,7 +9,10 @@ fn explain_names_the_missing_step_its_causes_and_the_next_boot() {
     let site = Site::new();
     site.refuses("host explain node09", &["no host named node09"]);
     let idle = site.ok("host explain node01");
-    assert!(idle.starts_with("node01 has had no build\n") && idle.contains("its own disk"), "{idle}");
+    assert!(
+        idle.starts_with("node01 has had no build\n") && idle.contains("its own disk"),
+        "{idle}"
+    );
 
     site.ok("host provision node01 --yes");
     site.eventually("the wait for DHCP", || {
@@ -34,7 +37,10 @@ fn the_overview_counts_hosts_and_names_those_being_built() {
     site.ok("host provision node01 --yes");
     let told = site.ok("overview");
     assert!(told.starts_with("hosts       2: 1 building, 1 built"), "{told}");
-    assert!(told.contains("node01 is building") && told.contains("private: 2 of 254 used"), "{told}");
+    assert!(
+        told.contains("node01 is building") && told.contains("private: 2 of 254 used"),
+        "{told}"
+    );
     assert_eq!(site.json("overview")["counts"]["all"], 2);
 }
 
@@ -48,6 +54,9 @@ fn a_reservation_stands_in_the_address_map_and_is_given_to_no_host() {
         map[2],
         json!({"address": "198.18.11.3", "use": "reserved", "holder": "printer", "host": null})
     );
-    assert!(site.ok("subnet addresses private").contains("198.18.11.4  allocated  node03"), "{map}");
+    assert!(
+        site.ok("subnet addresses private").contains("198.18.11.4  allocated  node03"),
+        "{map}"
+    );
     site.refuses("subnet addresses nowhere", &["no subnet named nowhere"]);
 }

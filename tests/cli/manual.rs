@@ -10,7 +10,10 @@ fn bash_completes_a_command_with_no_server() {
     site.write("lariat.bash", site.ok("completions bash"));
     let script = "source lariat.bash; COMP_WORDS=(lariat host expl); COMP_CWORD=2; \
                   _lariat lariat expl host; echo ${COMPREPLY[@]}";
-    assert_eq!(succeeds(Command::new("bash").args(["-c", script]).current_dir(&site.dir)), "explain\n");
+    assert_eq!(
+        succeeds(Command::new("bash").args(["-c", script]).current_dir(&site.dir)),
+        "explain\n"
+    );
     for shell in ["zsh", "fish"] {
         assert!(site.ok(&format!("completions {shell}")).contains("password-file"));
     }

@@ -18,7 +18,10 @@ async fn found(server: &TestServer, search: &str) -> String {
 }
 
 async fn upload(server: &TestServer, name: &str, os: &str) {
-    server.post("/api/hosts/facts", json!({"name": name, "facts": {"os": {"name": os}}})).await.ok();
+    server
+        .post("/api/hosts/facts", json!({"name": name, "facts": {"os": {"name": os}}}))
+        .await
+        .ok();
 }
 
 async fn the_list_follows_adds_edits_renames_and_deletes(server: TestServer) {

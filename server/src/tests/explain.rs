@@ -159,9 +159,11 @@ async fn a_clock_that_is_behind_or_ahead_is_told_from_another_distrust() {
 
 async fn no_disk_an_installer_error_and_a_refusal_are_told_apart(server: TestServer) {
     server.put_host(1, json!({})).await.ok();
-    for (missing, of_the_disks, cause) in
-        [("disk", true, "no_disk"), ("disk", false, "refused"), ("install", false, "installer_error")]
-    {
+    for (missing, of_the_disks, cause) in [
+        ("disk", true, "no_disk"),
+        ("disk", false, "refused"),
+        ("install", false, "installer_error"),
+    ] {
         server.provision("n1", false).await;
         let node = Node::enrolled(&server, 1).await;
         if missing == "install" {

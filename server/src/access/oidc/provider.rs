@@ -219,7 +219,8 @@ mod tests {
     /// A real provider cannot be made to sign these.
     #[test]
     fn a_token_for_anyone_else_or_from_anyone_else_is_refused() {
-        let [own, other] = [(); 2].map(|()| rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap());
+        let [own, other] =
+            [(); 2].map(|()| rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap());
         let (x, y) = own.public_key_raw()[1..].split_at(32);
         let [x, y] = [x, y].map(|half| BASE64_URL_SAFE_NO_PAD.encode(half));
         let keys = json!({"keys": [{"kty": "new"}, {"kty": "EC", "crv": "P-256", "x": x, "y": y}]});
@@ -228,8 +229,7 @@ mod tests {
             let token = jsonwebtoken::encode(&Header::new(algorithm), claims, key).unwrap();
             verify(&token, &keys, ("idp", "lariat", "n")).is_ok()
         };
-        let [own, other] =
-            [own, other].map(|key| EncodingKey::from_ec_der(&key.serialize_der()));
+        let [own, other] = [own, other].map(|key| EncodingKey::from_ec_der(&key.serialize_der()));
         assert!(check(Algorithm::ES256, &own, &good));
         assert!(!check(Algorithm::ES256, &other, &good));
         assert!(!check(Algorithm::HS256, &EncodingKey::from_secret(x.as_bytes()).unwrap(), &good));

@@ -20,7 +20,8 @@ async fn two_groups(server: &TestServer, level: &str) -> String {
     let groups = json!({"db": {"image": "local", "subnets": ["private"]}});
     let site = json!({"version": 1, "groups": groups, "hosts": hosts});
     server.post("/v1/apply?source=site", site).await.ok();
-    token(server, &server.token(), json!({"name": "rack", "level": level, "groups": ["rack"]})).await
+    token(server, &server.token(), json!({"name": "rack", "level": level, "groups": ["rack"]}))
+        .await
 }
 
 async fn lists_and_the_overview_have_only_the_callers_groups(server: TestServer) {

@@ -72,7 +72,8 @@ async fn a_new_password_ends_the_sessions_of_the_old(server: TestServer) {
     add_ada(&server, "viewer").await;
     let old = sign_in(&server, "ada", PASSWORD, 1).await.unwrap();
     let ada = access::session(server.app(), &old).await.unwrap().unwrap().operator;
-    let change = |old| access::change_password(server.app(), &ada, (old, NEW), [192, 0, 2, 1].into());
+    let change =
+        |old| access::change_password(server.app(), &ada, (old, NEW), [192, 0, 2, 1].into());
     assert!(matches!(change("a wrong guess").await, Err(Error::Unauthenticated(_))));
     let new = change(PASSWORD).await.unwrap();
     assert_eq!(access_of(&server, &old).await, None);
@@ -98,7 +99,8 @@ async fn a_token_ends_on_its_day_with_all_that_came_from_it(server: TestServer) 
 
 async fn a_revoked_token_takes_its_sessions_and_its_tokens_along(server: TestServer) {
     let made = server.post("/v1/tokens", json!({"name": "ci", "level": "operator"})).await.ok();
-    let (first, revoke) = (made["token"].as_str().unwrap(), format!("DELETE /v1/tokens/{}", made["id"]));
+    let (first, revoke) =
+        (made["token"].as_str().unwrap(), format!("DELETE /v1/tokens/{}", made["id"]));
     let second = token(&server, first, json!({"name": "job"})).await;
     let other = token(&server, &server.token(), json!({"name": "other", "level": "viewer"})).await;
     let session = access::sign_in_with_token(server.app(), &second).await.unwrap();
@@ -122,7 +124,8 @@ async fn a_token_never_outranks_its_owner(server: TestServer) {
     add_ada(&server, "operator").await;
     let session = sign_in(&server, "ada", PASSWORD, 1).await.unwrap();
     let ada = access::session(server.app(), &session).await.unwrap().unwrap().operator;
-    let create = |request| tokens::create(server.app(), &ada, serde_json::from_value(request).unwrap());
+    let create =
+        |request| tokens::create(server.app(), &ada, serde_json::from_value(request).unwrap());
     let too_high = create(json!({"name": "ci", "level": "admin"})).await;
     assert!(matches!(too_high, Err(Error::Forbidden(_))));
     let own = create(json!({"name": "ci", "groups": ["rack"]})).await.unwrap().token;
@@ -165,7 +168,8 @@ async fn guesses_are_limited_without_locking_the_user_out_elsewhere(server: Test
     server.skip_minutes(16);
     assert_eq!(answer("ada", PASSWORD, 1).await, 200);
 
-    let at_once = futures_util::future::join_all((0..12).map(|_| answer("ada", "a guess", 3))).await;
+    let at_once =
+        futures_util::future::join_all((0..12).map(|_| answer("ada", "a guess", 3))).await;
     assert!(at_once.iter().filter(|&&status| status == 401).count() <= 5, "{at_once:?}");
 }
 

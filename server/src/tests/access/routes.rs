@@ -44,9 +44,10 @@ impl Rule {
             | (Self::Tools(_), Caller::Client) => return None,
             (Self::Builds(status), _) => return Some(status),
             (Self::NoTools(_), Caller::Client) => return Some(403),
-            (Self::Api(need) | Self::Tools(need) | Self::NoTools(need), Caller::Person(level, group)) => {
-                (need, level, group)
-            }
+            (
+                Self::Api(need) | Self::Tools(need) | Self::NoTools(need),
+                Caller::Person(level, group),
+            ) => (need, level, group),
             _ => return Some(401),
         };
         let is_allowed = match need {

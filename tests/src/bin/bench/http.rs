@@ -23,7 +23,13 @@ impl Connection {
     }
 
     /// `route` is `METHOD PATH`. Fails unless the reply has this status.
-    pub(crate) fn ask(&mut self, route: &str, header: &str, body: &str, status: u16) -> Result<Reply> {
+    pub(crate) fn ask(
+        &mut self,
+        route: &str,
+        header: &str,
+        body: &str,
+        status: u16,
+    ) -> Result<Reply> {
         let length = body.len();
         let request = format!(
             "{route} HTTP/1.1\r\nHost: localhost\r\n{header}\r\nContent-Length: {length}\r\n\r\n{body}"
@@ -50,7 +56,8 @@ impl Connection {
 impl Reply {
     pub(crate) fn header(&self, name: &str) -> Result<&str> {
         let mut headers = self.head.lines().filter_map(|line| line.split_once(": "));
-        let value = headers.find_map(|(key, value)| key.eq_ignore_ascii_case(name).then_some(value));
+        let value =
+            headers.find_map(|(key, value)| key.eq_ignore_ascii_case(name).then_some(value));
         value.with_context(|| format!("the reply has no `{name}`"))
     }
 }

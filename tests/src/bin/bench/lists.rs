@@ -141,7 +141,10 @@ impl Fleet {
         let milliseconds = start.elapsed().as_secs_f64() * 1e3;
         let text = words(&reply.body);
         for expected in [expected, format!("all {all}")] {
-            ensure!(text.contains(&format!(" {expected} ")), "{route} lacks `{expected}`: {text:.1500}");
+            ensure!(
+                text.contains(&format!(" {expected} ")),
+                "{route} lacks `{expected}`: {text:.1500}"
+            );
         }
         Ok(milliseconds)
     }
