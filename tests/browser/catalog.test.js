@@ -90,11 +90,11 @@ scene("a role is added, a built-in one opens unharmed, and a secret is rotated u
   await shows(page, "#role-motd", "Declared");
   assert.equal((await server.api("GET", "/v1/roles/motd")).butane, `\n${BUTANE}`);
 
-  const { name, built_in, ...keys } = (await server.api("GET", "/v1/roles")).items.find((role) => role.built_in);
-  await page.goto(`/roles/${name}/edit`);
+  const role = (await server.api("GET", "/v1/roles")).items.find((it) => it.built_in);
+  await page.goto(`/roles/${role.name}/edit`);
   await save(page);
-  const saved = await server.api("GET", `/v1/roles/${name}`);
-  assert.deepEqual(saved, { name, built_in: saved.built_in, ...keys });
+  const saved = await server.api("GET", `/v1/roles/${role.name}`);
+  assert.deepEqual(saved, { ...role, built_in: saved.built_in });
 
   assert.ok(!(await page.content()).includes("hunter2"));
   await confirm(page, "Rotate made", "Rotate");

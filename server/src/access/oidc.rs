@@ -65,7 +65,7 @@ pub async fn configure(app: &App, operator: &Operator, mut settings: Oidc) -> Re
         check_groups(&mut tx, &Access { level: rule.level, groups: rule.groups.clone() }).await?;
     }
     // Neither the secret nor the users go on to another provider.
-    let old = tx.oidc().await?.filter(|old| old.settings.issuer == settings.issuer);
+    let old = tx.oidc().await?.filter(|old| issuer(&old.settings) == issuer(&settings));
     if old.is_none() {
         tx.delete_external_users().await?;
     }
@@ -78,6 +78,11 @@ pub async fn configure(app: &App, operator: &Operator, mut settings: Oidc) -> Re
     timeline::record(app, &mut tx, Actor::Operator(operator), None, event).await?;
     tx.commit().await?;
     Ok(settings)
+}
+
+/// With or without a last slash, it is the same provider.
+fn issuer(settings: &Oidc) -> &str {
+    settings.issuer.trim_end_matches('/')
 }
 
 /// Its users are deleted, with their tokens and sessions.
@@ -131,7 +136,7 @@ pub async fn finish(app: &App, cookie: &str, state: &str, code: &str) -> Result<
 /// A user is known by the provider's `sub`. The name is only a label, and takes over nobody's.
 async fn admit(app: &App, settings: &Oidc, claims: &Claims) -> Result<String> {
     let claim = |name: &str| claims.get(name).and_then(Value::as_str);
-    let subject = format!("{} {}", settings.issuer, json!(claim("sub")));
+    let subject = format!("{} {}", issuer(settings), json!(claim("sub")));
     let teams = match claims.get(settings.teams_claim.as_deref().unwrap_or("groups")) {
         Some(Value::Array(teams)) => teams.iter().filter_map(Value::as_str).collect(),
         one => Vec::from_iter(one.and_then(Value::as_str)),

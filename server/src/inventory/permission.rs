@@ -80,6 +80,7 @@ pub(super) fn to_do(
     for write in &plan.hosts {
         let old = write.id.and_then(|id| known.get(&id));
         old.map_or(Ok(()), |old| operator.needs_host(Level::Operator, old))?;
+        let account = old.and_then(|old| old.bmc_account.as_ref());
         let (old, Some(new)) = (old.map(|old| &old.declared), &write.declared) else { continue };
         let reach = |host: &Host| (host.roles.clone(), host.subnets.clone());
         same_reach(
@@ -87,12 +88,21 @@ pub(super) fn to_do(
             old.map(|old| reach(&old.spec)).unwrap_or_default() == reach(&new.spec),
         )?;
         let Some(old) = old else { continue };
-        if old.spec.protected && !new.spec.protected {
+        // With other MACs it would protect another machine, and leave its own free.
+        let is_same_machine = (&old.spec.macs, old.bmc_url) == (&new.spec.macs, new.bmc_url);
+        if old.spec.protected && !(new.spec.protected && is_same_machine) {
             operator.needs(Level::Admin)?;
         }
         // Otherwise the password could be had by pointing the host at a BMC of one's own.
         let place = |host: &Host| host.bmc.as_ref().and_then(|bmc| bmc.fingerprint);
         let is_moved = (old.bmc_url, place(&old.spec)) != (new.bmc_url, place(&new.spec));
+        if is_moved && account.is_some_and(|account| !account.users.is_empty()) {
+            let why = "the BMC password that Lariat made would follow it to another BMC";
+            return Err(Error::Forbidden(format!(
+                "host {}: {why}: ask an admin of the site",
+                new.name
+            )));
+        }
         if is_moved
             && new.bmc_password.is_some()
             && with_passwords.binary_search(&new.name).is_err()

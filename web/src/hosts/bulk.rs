@@ -188,6 +188,12 @@ impl Form {
                 return Ok(visitor.report(&format!("/rollouts/{id}"), Ok(message)));
             }
             Action::Power(action) => {
+                for (name, target) in &self.hosts {
+                    if inventory::host(app, operator, name).await?.status.target != *target {
+                        let why = "has changed since you confirmed: look at it again";
+                        return Err(Error::Stale(format!("{name} {why}")));
+                    }
+                }
                 let request = BulkPowerRequest { hosts, action, override_quorum: false };
                 let outcomes = power::switch_many(app, operator, request).await?.into_iter();
                 let failures =

@@ -77,6 +77,8 @@ async fn an_operator_cannot_give_a_host_more_than_it_has(server: TestServer) {
     put(json!({"subnets": ["private"]})).await.refused(403, &["`roles` and `subnets`"]);
     put(json!({"protected": true})).await.ok();
     put(json!({})).await.refused(403, &["the level admin"]);
+    let elsewhere = json!({"protected": true, "macs": ["02:00:00:00:77:77"]});
+    put(elsewhere).await.refused(403, &["the level admin"]);
     let deleted = call(&server, &rack, "DELETE /v1/hosts/n1", Value::Null).await;
     deleted.refused(409, &["protected"]);
 
@@ -84,4 +86,11 @@ async fn an_operator_cannot_give_a_host_more_than_it_has(server: TestServer) {
     put(bmc(2, None)).await.ok();
     put(bmc(3, None)).await.refused(403, &["give it again"]);
     put(bmc(3, Some("another"))).await.ok();
+
+    let mut tx = server.app.store.write().await.unwrap();
+    let id = tx.host_id_by_name(&"n1".parse().unwrap()).await.unwrap().unwrap();
+    let account = serde_json::from_value(json!({"users": {"lariat": {"is_ours": true}}})).unwrap();
+    tx.set_bmc_account(id, &account).await.unwrap();
+    tx.commit().await.unwrap();
+    put(bmc(4, Some("another"))).await.refused(403, &["that Lariat made"]);
 }
