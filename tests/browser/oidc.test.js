@@ -107,3 +107,16 @@ scene("a provider that says no, or is the wrong one, is told of", async ({ t, se
   assert.equal(await begin(page), 401);
   await shows(page, "[role=alert]", "its discovery document: 404");
 });
+
+scene("a slash at the issuer's end keeps its users and its secret", async ({ t, server, visit }) => {
+  const provider = await startProvider(t, server.url, { ada: ["ops"] });
+  const { issuer, url, client_id, client_secret } = provider;
+  await server.api("PUT", "/v1/oidc", { issuer, url, client_id, client_secret, rules: RULES });
+  await signIn(await visit(), "ada");
+  await server.api("PUT", "/v1/oidc", { issuer: `${issuer}/`, url, client_id, rules: RULES });
+  assert.deepEqual(await userNames(server), ["ada"]);
+  const again = await visit();
+  await signIn(again, "ada");
+  assert.ok(await hasSession(again));
+  assert.deepEqual(await userNames(server), ["ada"]);
+});

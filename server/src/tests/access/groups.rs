@@ -87,7 +87,7 @@ async fn an_operator_cannot_give_a_host_more_than_it_has(server: TestServer) {
     put(bmc(3, None)).await.refused(403, &["give it again"]);
     put(bmc(3, Some("another"))).await.ok();
 
-    let mut tx = server.app.store.write().await.unwrap();
+    let mut tx = server.app().store.write().await.unwrap();
     let id = tx.host_id_by_name(&"n1".parse().unwrap()).await.unwrap().unwrap();
     let account = serde_json::from_value(json!({"users": {"lariat": {"is_ours": true}}})).unwrap();
     tx.set_bmc_account(id, &account).await.unwrap();
