@@ -15,6 +15,7 @@ async function assertKept(page, fields) {
 
 scene("a host is added, even one named new, and its twin has no password", async ({ t, server, page }) => {
   const { login } = await startBmc(t);
+  await page.goto("/hosts");
   await page.getByRole("link", { name: "Add host" }).click();
   await fill(page, {
     name: "new",
