@@ -64,6 +64,7 @@ lint: node_modules
 api: build
 	@$(INSTALL) api
 	venv=$$(tests/scripts/install-schemathesis) && \
+	"$$venv/bin/ruff" check --no-cache tests/scripts/api && \
 	tests/scripts/as-root tests/scripts/api/run "$(LARIAT_BIN)" "$$venv"
 
 # The web pages in Chromium, with no guests behind them.
