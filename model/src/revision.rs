@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{
     Digest, Name,
-    inventory::{Check, Drift, Usage},
+    inventory::{Check, Drift, Task, Usage},
     words,
 };
 
@@ -65,6 +65,11 @@ pub struct Part {
     pub groups: Vec<Group>,
     pub certificates: Vec<Certificate>,
     pub check: Option<Check>,
+    /// The roles that go first. The host need not have them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<Name>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<Task>,
     /// Each with whether it should be on the kernel's line.
     pub kernel_args: BTreeMap<String, bool>,
     pub first_boot: Vec<FirstBoot>,
@@ -223,6 +228,9 @@ pub struct Certificate {
     pub certificate: String,
     pub key: String,
     pub ca_certificate: Option<String>,
+    /// What goes there, in PEM: two CAs while one replaces the other. Without it, the signer.
+    #[serde(default)]
+    pub trusted: Option<String>,
     pub user: Option<Owner>,
     pub group: Option<Owner>,
 }
@@ -236,6 +244,9 @@ pub struct Subject {
     pub names: Vec<String>,
     pub usages: Vec<Usage>,
     pub days: u16,
+    /// It rises when an operator has the certificate replaced, which gives it a new key.
+    #[serde(default)]
+    pub generation: u32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -99,7 +99,8 @@ pub(crate) fn render(
         (wanted.ca.clone(), wanted.usages.clone(), wanted.days.unwrap_or(USUAL_DAYS));
     Ok(Certificate {
         name: name.clone(),
-        subject: Subject { ca, common_name, organization, names, usages, days },
+        subject: Subject { ca, common_name, organization, names, usages, days, generation: 0 },
+        trusted: None,
         certificate: wanted.certificate.clone(),
         key: wanted.key.clone(),
         ca_certificate: wanted.ca_certificate.clone(),

@@ -28,7 +28,10 @@ pub use network::{
     Bond, BondMode, Bridge, Ethernet, HashPolicy, LacpRate, Link, LinkKind, LinkName, Network, Nic,
     Vlan,
 };
-pub use role::{Check, LARGEST_ROLE, MOST_ROLE_FILES, Role, RoleCertificate, RoleFile, Usage};
+pub use role::{
+    Check, LARGEST_ROLE, MOST_ROLE_FILES, Moment, Role, RoleCertificate, RoleFile, RoleLogin, Task,
+    Usage,
+};
 pub use role_secret::{LARGEST_SECRET, RoleSecret};
 pub use schema::schema;
 use schemars::JsonSchema;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{is_default, named, schema::ShortOrLong, short_or_long};
+use super::{Params, is_default, named, schema::ShortOrLong, short_or_long};
 use crate::{Name, agent::Stage, words};
 
 /// For all that one role's files hold. What is larger is fetched by a `source` URL.
@@ -49,6 +49,23 @@ pub struct Role {
     pub restarts: BTreeMap<String, Vec<String>>,
     #[serde(deserialize_with = "named", skip_serializing_if = "is_default")]
     pub certificates: BTreeMap<Name, RoleCertificate>,
+    /// The `params` that its templates see where the inventory gives none.
+    #[serde(deserialize_with = "named", skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<Params>")]
+    pub defaults: Params,
+    /// A template. Each line that it comes to is a reason why the host cannot have the role.
+    #[serde(skip_serializing_if = "is_default")]
+    pub preflight: Option<String>,
+    /// The roles that go first, on this host and on others.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tasks: Vec<Task>,
+    /// Key pairs that the server makes once, for all hosts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shared_keys: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub login: Option<RoleLogin>,
 }
 
 impl Role {
@@ -150,4 +167,61 @@ pub struct RoleCertificate {
 
 words! {
     Usage { Server = "server", Client = "client" }
+}
+
+/// A shell command for the node. `command`, `undo` and `on_change` are templates if the role is.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Task {
+    pub name: Name,
+    #[serde(default = "Task::usual_moment")]
+    pub when: Moment,
+    pub command: String,
+    /// How long it may take.
+    #[serde(default = "Task::usual_seconds")]
+    pub seconds: u32,
+    /// For `before_down`: the command for when the node is back, or is to stay up after all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub undo: Option<String>,
+    /// For `before_down`: a config in which this text is another counts as going down.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_change: Option<String>,
+}
+
+impl Task {
+    fn usual_moment() -> Moment {
+        Moment::Once
+    }
+
+    fn usual_seconds() -> u32 {
+        60
+    }
+}
+
+words! {
+    Moment {
+        /// On each host until it has succeeded, and again whenever its command changes.
+        Once = "once",
+        BeforeDown = "before_down",
+    }
+}
+
+/// A file with a short-lived client certificate, which an admin can fetch. Its texts are templates.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RoleLogin {
+    pub ca: Name,
+    pub common_name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub organization: Option<String>,
+    /// The longest life that may be asked for.
+    #[serde(default = "RoleLogin::usual_hours")]
+    pub hours: u16,
+    pub text: String,
+}
+
+impl RoleLogin {
+    fn usual_hours() -> u16 {
+        8
+    }
 }
