@@ -1,11 +1,13 @@
 //! `lariat recap`, and the commands of `lariat host` that are about its agent.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use clap::Subcommand;
 use lariat_model::{
     HostName,
     api::{EnrollReply, Page},
-    report::{ConfigStatus, Counts, Recap, Report, Run, short},
+    report::{ConfigState, ConfigStatus, Counts, Recap, Report, Run, short},
 };
 use reqwest::Method;
 use serde::Deserialize;
@@ -104,6 +106,14 @@ pub(crate) async fn recap(client: &Client, out: Output, search: &str) -> Result<
         ["NAME", "CONFIG", "BY", "OK", "CHANGED", "FAILED", "SKIPPED", "WHEN"],
         |row| row,
     )?;
+    let mut awaited = BTreeMap::<_, Vec<_>>::new();
+    for host in hosts.iter().filter(|host| host.config.state == ConfigState::Waiting) {
+        awaited.entry(host.config.error.as_deref()).or_default().push(&host.name);
+    }
+    for (what, names) in awaited {
+        let more = Some(names.len() - 1).filter(|&it| it > 0).map(|it| format!(" and {it} more"));
+        out.done(format!("{}{}: {}", names[0], more.unwrap_or_default(), or_dash(what)))?;
+    }
     let states = Recap::states(&hosts).into_iter().map(|(state, count)| format!("{count} {state}"));
     out.done(format!("\n{}", states.collect::<Vec<_>>().join(", ")))
 }

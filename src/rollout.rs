@@ -227,7 +227,8 @@ fn describe(view: &RolloutView) -> String {
     let mut hosts: Vec<_> = view.hosts.iter().collect();
     hosts.sort_by_key(|host| host.progress.state);
     let lines = hosts.iter().take(MOST_LISTED).map(|host| {
-        let error = host.progress.error.as_ref().filter(|_| host.progress.state != Turn::Changing);
+        let is_retried = matches!(host.progress.state, Turn::Changing | Turn::Preparing);
+        let error = host.progress.error.as_ref().filter(|_| !is_retried);
         format!(
             "{:<9} {}{}",
             host.progress.state,

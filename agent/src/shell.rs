@@ -1,6 +1,11 @@
 //! Runs a role's commands.
 
-use std::{io::Write, path::Path, process::Stdio, time::Duration};
+use std::{
+    io::Write,
+    path::Path,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
 
 use anyhow::Result;
 use lariat_model::text;
@@ -10,6 +15,8 @@ use tokio::{io::AsyncReadExt, process::ChildStdout, time::timeout};
 use crate::program;
 
 const KEPT_BYTES: usize = 8 << 10;
+/// `EX_TEMPFAIL` of sysexits.h.
+const TRY_LATER: i32 = 75;
 
 pub(crate) struct Script<'a> {
     pub text: &'a str,
@@ -25,24 +32,30 @@ pub(crate) struct Unsuccessful {
     pub how: String,
     /// Its last lines.
     pub printed: String,
+    /// Its status asks to be run again later.
+    pub is_waiting: bool,
 }
 
 impl Script<'_> {
     pub(crate) async fn run(&self) -> Result<(), Unsuccessful> {
         let mut printed = Vec::new();
-        let how = match self.attend(&mut printed).await {
-            Ok(None) => return Ok(()),
-            Ok(Some(how)) => how,
+        let ended = self.attend(&mut printed).await;
+        let is_waiting = matches!(ended, Ok(Some(status)) if status.code() == Some(TRY_LATER));
+        let how = match ended {
+            Ok(Some(status)) if status.success() => return Ok(()),
+            Ok(Some(status)) => format!("ended with {status}"),
+            Ok(None) => format!("did not end in {} s", self.patience.as_secs()),
             Err(error) => format!("cannot be run: {error:#}"),
         };
         let printed = match self.secret {
             true => "(its output is left out, as its role uses secrets)".into(),
             false => text::tail(&String::from_utf8_lossy(&printed), 20),
         };
-        Err(Unsuccessful { how, printed })
+        Err(Unsuccessful { how, printed, is_waiting })
     }
 
-    async fn attend(&self, printed: &mut Vec<u8>) -> Result<Option<String>> {
+    /// None if it had to be killed.
+    async fn attend(&self, printed: &mut Vec<u8>) -> Result<Option<ExitStatus>> {
         // From a private file, as anyone can read a command line.
         let mut file = tempfile::NamedTempFile::new()?;
         write!(file, "exec 2>&1; {}", self.text)?;
@@ -67,12 +80,7 @@ impl Script<'_> {
         }
         // What it left running may hold the pipe open for ever.
         _ = timeout(Duration::from_millis(100), keep_tail(&mut output, printed)).await;
-        Ok(match ended {
-            Ok(status) => {
-                Some(status?).filter(|it| !it.success()).map(|it| format!("ended with {it}"))
-            }
-            Err(_) => Some(format!("did not end in {} s", self.patience.as_secs())),
-        })
+        Ok(ended.ok().transpose()?)
     }
 }
 

@@ -13,9 +13,20 @@ words! {
         Changing = "changing",
         /// Its last run failed.
         Unwell = "unwell",
+        /// One of its roles waits for another host.
+        Waiting = "waiting",
+        /// It waits, and has never been up in this role.
+        Joining = "joining",
         Silent = "silent",
         /// It is off, or has no installed system running.
         Down = "down",
+    }
+}
+
+impl Standing {
+    /// It runs and does not serve, which a change may mend.
+    pub fn is_stranded(self) -> bool {
+        matches!(self, Self::Unwell | Self::Waiting | Self::Joining)
     }
 }
 
@@ -63,12 +74,14 @@ impl Quorum {
         let others = || self.members.iter().filter(|member| member.name != *host);
         let away: Vec<_> = others().filter(|member| member.standing != Standing::Up).collect();
         let is_alone = !away.iter().any(|member| member.standing == Standing::Changing);
+        // One or two members have none to spare, and must still be configurable. Those that are
+        // joining may be waiting for the others to be told of them.
+        let is_whole = away.iter().all(|member| member.standing == Standing::Joining);
+        // So must a cluster that is already broken, for the change may be what mends it.
+        let is_mended = (own.is_stranded() || own == Standing::Changing) && is_alone;
         let is_allowed = own == Standing::Down
             || others().count() - away.len() >= self.needed()
-            // One or two members have none to spare, and must still be configurable. So must a
-            // cluster that is already broken, for the change may be what mends it.
-            || disruption == Disruption::Config
-                && (away.is_empty() || own == Standing::Unwell && is_alone);
+            || disruption == Disruption::Config && (is_whole || is_mended);
         if is_allowed {
             return None;
         }
@@ -136,6 +149,31 @@ mod tests {
     fn a_broken_cluster_is_mended_one_member_at_a_time() {
         assert_eq!(taken(&[Unwell; 3], Disruption::Config), 1);
         assert_eq!(taken(&[Unwell; 3], Disruption::Machine), 0);
+    }
+
+    #[test]
+    fn a_waiting_member_is_not_up_and_can_be_given_a_change() {
+        assert_eq!(taken(&[Waiting; 3], Disruption::Config), 1);
+        assert_eq!(taken(&[Waiting; 3], Disruption::Machine), 0);
+        let why = take(&mut quorum(&[Up, Up, Waiting]), &name(0), Disruption::Config).unwrap_err();
+        assert!(why.ends_with("while n2 is waiting"));
+    }
+
+    #[test]
+    fn members_are_told_of_those_that_join_one_at_a_time() {
+        assert_eq!(taken(&[Up, Up, Up, Joining, Joining], Disruption::Config), 1);
+        assert!(
+            take(&mut quorum(&[Up, Up, Up, Joining, Joining]), &name(0), Disruption::Config)
+                .is_ok()
+        );
+        assert!(
+            take(&mut quorum(&[Up, Up, Up, Joining, Joining]), &name(0), Disruption::Machine)
+                .is_err()
+        );
+        assert!(
+            take(&mut quorum(&[Up, Up, Unwell, Joining, Joining]), &name(0), Disruption::Config)
+                .is_err()
+        );
     }
 
     proptest! {

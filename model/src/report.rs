@@ -6,13 +6,15 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, HostName, Name, words};
+use crate::{Digest, HostName, Name, text, words};
 
 /// A report lists this many items, and counts the rest.
 pub const MOST_ITEMS: usize = 500;
 pub const LARGEST_DIFF: usize = 16 << 10;
 /// For all of one report's text. Diffs that do not fit are left out.
 pub const LARGEST_TEXT: usize = 256 << 10;
+/// How the `resource` of such a task's item begins.
+pub const BEFORE_DOWN: &str = "before_down task";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
@@ -26,6 +28,43 @@ pub struct Run {
     pub milliseconds: u64,
     /// All that was not `ok`.
     pub items: Vec<Item>,
+    /// The roles whose checks have never passed on the node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unproven: Vec<Name>,
+    /// While a reinstall has asked the node to get ready to go down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub departure: Option<Departure>,
+}
+
+impl Run {
+    /// The first thing that it waits for. Any others are likely to follow from that.
+    pub fn waits_for(&self) -> Option<String> {
+        let item = self.items.iter().find(|item| item.status == Status::Waiting)?;
+        Some(text::line(&item.to_string(), 400))
+    }
+
+    /// What a waiting command prints may differ each time, as with the time of day.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let bare = |run: &Self| {
+            let mut run = Self { milliseconds: 0, ..run.clone() };
+            let waiting = run.items.iter_mut().filter(|item| item.status == Status::Waiting);
+            waiting.for_each(|item| item.message.clear());
+            run
+        };
+        bare(self) == bare(other)
+    }
+}
+
+/// The answer to [`crate::revision::Assignment::departure`].
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Departure {
+    pub request: i64,
+    pub readiness: Readiness,
+}
+
+words! {
+    /// How a node's `before_down` tasks have ended.
+    Readiness { Ready = "ready", Waiting = "waiting", Failed = "failed" }
 }
 
 words! {
@@ -33,6 +72,8 @@ words! {
     Outcome {
         RolledBack = "rolled_back",
         Failed = "failed",
+        /// A check or a task waits for another host.
+        Waiting = "waiting",
         /// Something differs, and was left so.
         Drifted = "drifted",
         Changed = "changed",
@@ -83,8 +124,20 @@ pub struct Item {
     pub diff: Option<String>,
 }
 
+impl fmt::Display for Item {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", format!("{} {}", self.role, self.resource).trim(), self.message)
+    }
+}
+
 words! {
-    Status { Failed = "failed", Changed = "changed", Skipped = "skipped", Note = "note" }
+    Status {
+        Failed = "failed",
+        Waiting = "waiting",
+        Changed = "changed",
+        Skipped = "skipped",
+        Note = "note",
+    }
 }
 
 words! {
@@ -150,7 +203,8 @@ pub struct ConfigStatus {
     pub applied: Option<Digest>,
     /// What its roles come to now. A rollout makes it the target.
     pub wanted: Option<Digest>,
-    /// Why its roles cannot be rendered. The target is then the last that could.
+    /// Why its roles cannot be rendered, in which case the target is the last that could. Or else
+    /// what it is `waiting` for.
     pub error: Option<String>,
     /// What its bootstrap roles may write beside the disk that is installed.
     pub other_disks: Vec<String>,
@@ -167,7 +221,7 @@ words! {
         RolledBack = "rolled_back",
         Failed = "failed",
         Drifted = "drifted",
-        /// Its roles need facts, and it has sent none.
+        /// Its roles need facts and it has sent none, or one of them waits for another host.
         Waiting = "waiting",
         /// The agent has yet to report on the target.
         Pending = "pending",
@@ -236,7 +290,7 @@ impl fmt::Display for ConfigEvent {
             Self::ConfigUnrendered { error } => write!(f, "Its roles cannot be rendered: {error}"),
             Self::DriftFound { resources, healed } => {
                 let verb = if *healed { "Healed" } else { "Found" };
-                write!(f, "{verb} drift in {}", crate::text::list(resources))
+                write!(f, "{verb} drift in {}", text::list(resources))
             }
             Self::RunRequested => write!(f, "Asked the agent for a run"),
             Self::RoleCertificateSigned { ca, common_name } => {

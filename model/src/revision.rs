@@ -22,6 +22,8 @@ pub mod routes {
     pub const REVISION: &str = "/agent/v1/revision";
     /// [`super::Sign`] gives [`super::Signed`].
     pub const SIGN: &str = "/agent/v1/sign";
+    /// [`super::Fetch`] gives the artifact's bytes, 503 if they will soon come, or else 404.
+    pub const ARTIFACT: &str = "/agent/v1/artifact";
     /// [`crate::report::Run`] gives 204.
     pub const RUN: &str = "/agent/v1/run";
 }
@@ -41,6 +43,9 @@ pub struct Assignment {
     pub target: Option<Digest>,
     /// How often an operator has asked for a run.
     pub asked: i64,
+    /// While it is set, the node is to be ready to go down. Each request has another number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub departure: Option<i64>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -151,6 +156,32 @@ pub struct Remote {
     pub authorities: Vec<Bytes>,
     pub proxy: Option<String>,
     pub no_proxy: Vec<String>,
+}
+
+impl Remote {
+    /// Where the URL stands for an artifact, which comes from the server.
+    pub fn artifact(&self) -> Option<crate::inventory::ArtifactSource> {
+        crate::inventory::ArtifactSource::parse(&self.url)?.ok()
+    }
+}
+
+impl Node {
+    pub fn remotes(&self) -> impl Iterator<Item = &Remote> {
+        let sources = match &self.form {
+            Form::File(sources) | Form::Appended(sources) => &sources[..],
+            _ => &[],
+        };
+        sources.iter().filter_map(|source| match source {
+            Source::Remote(remote) => Some(&**remote),
+            Source::Inline(_) => None,
+        })
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Fetch {
+    /// Of an artifact that the host's roles name.
+    pub digest: Digest,
 }
 
 /// Base64 in JSON.

@@ -9,7 +9,7 @@ use lariat_model::{
     inventory::Family,
     lifecycle::HostState,
     quorum::{self, Disruption, Member, Quorum, Standing},
-    report::Outcome,
+    report::{Outcome, Readiness},
     rollout::RolloutEvent,
 };
 
@@ -47,9 +47,14 @@ pub(crate) fn of<'a>(
 ) -> Vec<Quorum> {
     let quorum = |role: &Name| {
         let members = hosts.clone().into_iter().filter(|host| is_member(host, role));
-        let mut members: Vec<_> = members
-            .map(|host| Member { name: host.declared.name.clone(), standing: standing(host, now) })
-            .collect();
+        let member = |host: &HostRow| {
+            let standing = match standing(host, now) {
+                Standing::Waiting if !host.config.notes.served.contains(role) => Standing::Joining,
+                standing => standing,
+            };
+            Member { name: host.declared.name.clone(), standing }
+        };
+        let mut members: Vec<_> = members.map(member).collect();
         members.sort_by_cached_key(|member| member.name.natural_order());
         Quorum { role: role.clone(), members }
     };
@@ -77,6 +82,7 @@ pub(crate) fn standing(host: &HostRow, now: Timestamp) -> Standing {
     // says after a build is from the installed system, and needs no such wait.
     let told_to_stop = config.taken_down_at.filter(|&at| Some(at) > left_live_system);
     let disturbed = told_to_stop.map(|at| at + LAST_WORDS).or(left_live_system);
+    let is_unrestored = config.notes.departure.is_some_and(|it| it.readiness != Readiness::Failed);
     match config.last_run.filter(|run| run.revision == config.target) {
         _ if heard_from(host).is_none_or(|at| now > at + SILENCE) => Standing::Silent,
         // Its next run may be a day away, if the machine never did restart.
@@ -86,7 +92,15 @@ pub(crate) fn standing(host: &HostRow, now: Timestamp) -> Standing {
         {
             Standing::Changing
         }
+        Some(_) if config.departure.is_some() || is_unrestored => Standing::Changing,
+        // It takes the change as soon as it can.
+        Some(run) if run.outcome == Outcome::Waiting && !config.has_taken_target() => {
+            Standing::Changing
+        }
         Some(run) if run.outcome == Outcome::Failed => Standing::Unwell,
+        Some(run) if run.outcome == Outcome::Waiting || config.notes.waits_for.is_some() => {
+            Standing::Waiting
+        }
         Some(_) => Standing::Up,
         None => Standing::Changing,
     }

@@ -14,18 +14,22 @@ use lariat_model::{
 use crate::{
     App, Error, Result,
     access::Operator,
-    pki::{self, AgentKey, Ca},
+    pki::{self, AgentKey},
     provision::credentials::{Caller, Intent, identify},
     reports, roles,
-    store::{HostRow, LastRun, Tx},
+    store::{HostConfig, HostRow, LastRun, RunNotes, Tx},
     timeline::{self, Actor},
-    vault::Purpose,
 };
 
 /// Less than the minute after which agents, and most proxies, give a request up.
 const LONGEST_WAIT: Duration = Duration::from_secs(50);
 
-async fn installed(app: &App, tx: &mut Tx, caller: Caller, intent: Intent) -> Result<HostRow> {
+pub(crate) async fn installed(
+    app: &App,
+    tx: &mut Tx,
+    caller: Caller,
+    intent: Intent,
+) -> Result<HostRow> {
     let agent = identify(app, tx, caller, intent).await?;
     match agent.credential.on_disk {
         true => Ok(agent.host),
@@ -36,10 +40,8 @@ async fn installed(app: &App, tx: &mut Tx, caller: Caller, intent: Intent) -> Re
 pub(crate) async fn watch(app: &App, caller: Caller, Watch { known }: Watch) -> Result<Assignment> {
     let look = async || {
         let host = installed(app, &mut app.store.read().await?, caller, Intent::Read).await?;
-        Result::<_>::Ok((
-            host.id,
-            Assignment { target: host.config.target, asked: host.config.asked },
-        ))
+        let HostConfig { target, asked, departure, .. } = host.config;
+        Result::<_>::Ok((host.id, Assignment { target, asked, departure }))
     };
     let (host, first) = look().await?;
     if known != Some(first) {
@@ -69,12 +71,9 @@ pub(crate) async fn sign(app: &App, caller: Caller, Sign { subject, csr }: Sign)
         note(ConfigEvent::RoleCertificateRefused { ca, common_name });
         return Err(Error::Conflict("none of this host's roles declares that certificate".into()));
     }
-    let lost = || Error::Unavailable(format!("the key of CA {ca} cannot be read"));
-    let (pem, sealed) = tx.authority(&ca).await?.ok_or_else(lost)?;
-    let authority =
-        app.vault.open(Purpose::RoleCaKey, &sealed).and_then(|key| Ca::load(pem, &key).ok());
-    let authority = authority.ok_or_else(lost)?;
-    let certificate = authority.sign_subject(&AgentKey::from_csr(&csr)?, &subject, app.now());
+    let authority = roles::signer(app, &mut tx, &ca).await?;
+    let life = jiff::SignedDuration::from_hours(24 * i64::from(subject.days));
+    let certificate = authority.sign_subject(&AgentKey::from_csr(&csr)?, &subject, app.now(), life);
     let certificate = certificate.map_err(pki::unsigned)?;
     note(ConfigEvent::RoleCertificateSigned { ca, common_name });
     Ok(Signed { certificate, ca_certificate: authority.pem().into() })
@@ -92,12 +91,30 @@ pub(crate) async fn report(app: &App, caller: Caller, run: Run) -> Result<()> {
     if host.config.last_run != Some(last) {
         tx.set_last_run(host.id, Some(last)).await?;
     }
+    let notes = notes(&host.config, &run);
+    if host.config.notes != notes {
+        tx.set_run_notes(host.id, &notes).await?;
+    }
     let is_new = tx.add_report(host.id, Reporter::Agent, &run, app.now()).await?;
     tx.commit().await?;
     for event in news(host.config.last_run, &run).into_iter().filter(|_| is_new) {
         timeline::note(app, Actor::Agent, host.id, Event::Config(event));
     }
     Ok(())
+}
+
+fn notes(config: &HostConfig, run: &Run) -> RunNotes {
+    let mut notes =
+        RunNotes { waits_for: run.waits_for(), departure: run.departure, ..RunNotes::default() };
+    for role in config.running_roles() {
+        let is_unproven = run.unproven.contains(role);
+        // A run on another revision says nothing of a role that only the target has.
+        let is_served = config.notes.served.contains(role)
+            || !is_unproven && run.applied.is_some() && run.applied == config.target;
+        notes.unproven.extend(is_unproven.then(|| role.clone()));
+        notes.served.extend(is_served.then(|| role.clone()));
+    }
+    notes
 }
 
 /// What of a run belongs on the timeline.

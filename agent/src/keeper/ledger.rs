@@ -46,6 +46,27 @@ pub(super) struct Ledger {
     pub groups: BTreeMap<String, (bool, Option<Digest>)>,
     /// What Ignition did at the first boot, and only it can.
     pub installed: BTreeSet<Digest>,
+    /// The roles whose checks have never passed here.
+    pub unproven: BTreeSet<String>,
+    /// Those whose checks were waiting or put off when last due, and so are owed their patience.
+    pub delayed: BTreeSet<String>,
+    pub tasks: Tasks,
+}
+
+/// Each task is named `ROLE/TASK`.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Tasks {
+    /// The command with which each `once` task last succeeded.
+    pub done: BTreeMap<String, Digest>,
+    /// The `before_down` tasks that have been undone. Any other is owed that, as on a new node.
+    pub undone: BTreeSet<String>,
+    /// Those that have succeeded, since the node was last to stay up.
+    pub lowered: BTreeSet<String>,
+    /// The server's request to get ready to go down, which holds while the server is away.
+    pub request: Option<i64>,
+    /// Why that failed. It is not tried again.
+    pub refusal: Option<Item>,
 }
 
 /// What a rollback needs to know, even after a reboot.
@@ -132,6 +153,15 @@ pub(super) struct HeldUser {
     /// Those that the agent takes out again once no role has them.
     pub keys: BTreeSet<String>,
     pub keys_spec: Option<Digest>,
+}
+
+impl Tasks {
+    pub(super) fn hear(&mut self, request: Option<i64>) {
+        if self.request != request {
+            (self.request, self.refusal) = (request, None);
+            self.lowered.clear();
+        }
+    }
 }
 
 impl Ledger {

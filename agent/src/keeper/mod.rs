@@ -5,17 +5,22 @@
 //! next pass finishes or undoes whatever a crash has left.
 
 mod accounts;
+mod archive;
+mod artifacts;
 mod certificates;
+mod checks;
 mod content;
 mod first_boot;
 mod ledger;
 mod nodes;
+mod outbox;
 mod passwd;
 mod run;
 mod sources;
 mod ssh_keys;
 mod systemd;
 mod tally;
+mod tasks;
 mod tree;
 mod units;
 
@@ -28,7 +33,7 @@ use anyhow::{Context, Result};
 use lariat_model::{
     agent::Config,
     inventory::{Drift, DriftAction},
-    report::{Outcome, Run},
+    report::Run,
     revision::{Assignment, Watch, routes},
 };
 pub(crate) use ledger::lock;
@@ -38,7 +43,7 @@ use tokio::{
 };
 use wildmatch::WildMatch;
 
-use self::{ledger::Ledger, tally::Tally, tree::Tree};
+use self::{ledger::Ledger, outbox::Outbox, tally::Tally, tree::Tree};
 use crate::{
     client::{CallError, Client, Complaint, jittered},
     state::State,
@@ -47,29 +52,30 @@ use crate::{
 /// At start, time for the server to say whether there is a newer revision.
 const FIRST_WAIT: Duration = Duration::from_secs(30);
 const AFTER_FAILURE: Duration = Duration::from_secs(60);
+const WHILE_WAITING: Duration = Duration::from_secs(6);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(15);
-const MOST_UNSENT: usize = 20;
 
 /// Runs at the interval, and at once when the server has news. It asks for news only once
 /// `configures` is true.
 pub(crate) async fn keep(state: State, config: Config, configures: watch::Receiver<bool>) {
     let mut line = Line { state, config, configures, known: None, complaint: Complaint::default() };
     let (mut assignment, mut due) = (None, Instant::now() + FIRST_WAIT);
-    let mut unsent = VecDeque::new();
+    let mut outbox = Outbox::default();
     loop {
         let heard = timeout_at(due, line.listen()).await.ok();
         if heard.is_none() || heard != assignment {
-            assignment = heard.or(assignment);
+            if heard.is_some() {
+                (assignment, outbox.latest) = (heard, None);
+            }
             let interval = match line.run(assignment).await {
                 Ok(None) => AFTER_FAILURE,
                 Ok(Some((run, interval))) => {
-                    let interval =
-                        if run.counts.failed > 0 { interval.min(AFTER_FAILURE) } else { interval };
-                    unsent.retain(|earlier: &Run| {
-                        earlier.outcome != Outcome::Ok && earlier.items != run.items
-                    });
-                    unsent.drain(..unsent.len().saturating_sub(MOST_UNSENT));
-                    unsent.push_back(run);
+                    let interval = match run.waits_for() {
+                        Some(_) => interval.min(WHILE_WAITING),
+                        None if run.counts.failed > 0 => interval.min(AFTER_FAILURE),
+                        None => interval,
+                    };
+                    outbox.add(run, Instant::now());
                     interval
                 }
                 Err(error) => {
@@ -79,7 +85,7 @@ pub(crate) async fn keep(state: State, config: Config, configures: watch::Receiv
             };
             due = Instant::now() + jittered(interval);
         }
-        line.deliver(&mut unsent).await;
+        line.deliver(&mut outbox.unsent).await;
     }
 }
 

@@ -5,14 +5,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use lariat_model::{
     Digest,
-    inventory::Check,
-    report::{Item, Outcome, Run, Status},
+    report::{Departure, Item, Outcome, Readiness, Run, Status},
     revision::{Assignment, Node, Part, Revision, Watch, routes},
 };
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
-    Pass, certificates, first_boot,
+    Pass, certificates,
+    checks::Round,
+    first_boot,
     ledger::{self, Ledger, Rejected, Shelf, Trial},
     sources,
     tally::{Resource, Tally},
@@ -22,7 +23,6 @@ use super::{
 use crate::{
     client::{CallError, Client},
     hash,
-    shell::Script,
     state::State,
 };
 
@@ -50,17 +50,26 @@ pub(super) async fn run(
     };
     let asked = assignment.map(|it| it.asked).or(ledger.rejected.as_ref().map(|it| it.asked));
     let asked = asked.unwrap_or(ledger.trial.asked);
-    let tree = Tree::open(&state.path("/"))?;
-    let mut runner = Runner { state, client, tree: &tree, ledger, applied, asked, target };
+    if let Some(Assignment { departure, .. }) = assignment {
+        ledger.tasks.hear(departure);
+    }
+    let (tree, earlier) = (&Tree::open(&state.path("/"))?, Tally::default());
+    let mut runner = Runner {
+        state,
+        client,
+        tree,
+        ledger,
+        applied,
+        asked,
+        target,
+        earlier,
+        is_making_way: false,
+    };
     let mut tally = runner.run().await?;
+    let departure = runner.finish(&mut tally).await?;
     if state.is_this_machine() {
-        let mut pass = Pass {
-            state,
-            tree: &tree,
-            ledger: &mut runner.ledger,
-            drift: &runner.applied.drift,
-            tally,
-        };
+        let mut pass =
+            Pass { state, tree, ledger: &mut runner.ledger, drift: &runner.applied.drift, tally };
         pass.delete_accounts(&runner.applied).await;
         tally = pass.tally;
     }
@@ -75,7 +84,9 @@ pub(super) async fn run(
             tally.items.splice(..0, rejected.failures);
             Outcome::RolledBack
         }
-        None if tally.has_drift_left && tally.counts.failed == 0 => Outcome::Drifted,
+        None if tally.counts.failed > 0 => Outcome::Failed,
+        None if tally.items.iter().any(|item| item.status == Status::Waiting) => Outcome::Waiting,
+        None if tally.has_drift_left => Outcome::Drifted,
         None => tally.counts.outcome(),
     };
     let milliseconds = start.elapsed().as_millis() as u64;
@@ -86,6 +97,8 @@ pub(super) async fn run(
         counts: tally.counts,
         milliseconds,
         items: tally.items,
+        unproven: ledger.unproven.iter().filter_map(|role| role.parse().ok()).collect(),
+        departure,
     };
     Ok(Some((run, Duration::from_secs(applied.drift.interval.max(1).into()))))
 }
@@ -98,6 +111,10 @@ struct Runner<'a> {
     applied: Revision,
     asked: i64,
     target: Option<Digest>,
+    /// What `before_down` tasks did before a trial, which is told even if that is rolled back.
+    earlier: Tally,
+    /// One of them is waiting.
+    is_making_way: bool,
 }
 
 /// A revision's nodes, with all that they need from elsewhere at hand.
@@ -142,7 +159,7 @@ impl Runner<'_> {
                     self.target = new.id;
                     let ready = self.prepare(&new).await;
                     if ready.frozen.is_empty() {
-                        return self.try_out(&new, ready).await;
+                        return self.change(&new, ready).await;
                     }
                     ready.failures
                 }
@@ -161,27 +178,45 @@ impl Runner<'_> {
         let mut tally = self.converge(&applied, ready, false).await;
         self.ledger.trial = Trial::default();
         self.ledger.save(self.state)?;
-        let is_stirred = tally.counts.changed > 0;
-        for part in &applied.parts {
-            match self.check(part, is_stirred).await {
-                Some(failure) => tally.add(failure),
-                None => tally.counts.ok += u32::from(part.check.is_some()),
-            }
-        }
+        self.round(&mut tally).check_all(&applied).await?;
         Ok(tally)
     }
 
-    async fn try_out(&mut self, new: &Revision, ready: Ready<'_>) -> Result<Tally> {
+    fn round<'a>(&'a mut self, tally: &'a mut Tally) -> Round<'a> {
+        Round { state: self.state, ledger: &mut self.ledger, tally }
+    }
+
+    async fn finish(&mut self, tally: &mut Tally) -> Result<Option<Departure>> {
+        std::mem::take(&mut self.earlier.items).into_iter().for_each(|item| tally.add(item));
+        let mut round = Round { state: self.state, ledger: &mut self.ledger, tally };
+        let departure = round.depart(&self.applied).await?;
+        let is_leaving = departure.is_some_and(|it| it.readiness != Readiness::Failed);
+        round.finish(&self.applied, !is_leaving && !self.is_making_way).await?;
+        round.forget_others(&self.applied, self.target == self.applied.id);
+        Ok(departure)
+    }
+
+    async fn change(&mut self, new: &Revision, ready: Ready<'_>) -> Result<Tally> {
         let id = new.id.context("the revision has no id")?;
-        // A role that is the same, and was unwell before, must not block every other change.
-        let mut excused = Vec::new();
-        for part in new.parts.iter().filter(|part| part.check.is_some()) {
-            let is_same =
-                self.applied.parts.iter().any(|old| hash::of_json(old) == hash::of_json(part));
-            if is_same && self.check(part, false).await.is_some() {
-                excused.push(&part.role);
+        let mut round =
+            Round { state: self.state, ledger: &mut self.ledger, tally: &mut self.earlier };
+        match round.make_way(&self.applied, new).await? {
+            None => return self.try_out(id, new, ready).await,
+            Some(waiting) if waiting.status == Status::Waiting => {
+                self.earlier.add(waiting);
+                self.is_making_way = true;
+            }
+            Some(failure) => {
+                self.ledger.trial.asked = self.asked;
+                self.reject(id, vec![failure], false)?;
             }
         }
+        self.hold().await
+    }
+
+    async fn try_out(&mut self, id: Digest, new: &Revision, ready: Ready<'_>) -> Result<Tally> {
+        let applied = self.applied.clone();
+        let excused = self.round(&mut Tally::default()).excuse(&applied, new).await;
         self.state.write_json(&Shelf::Revisions.file(id), new)?;
         if self.state.is_this_machine() {
             self.ledger.trial = units::before_trial(new, &self.ledger).await?;
@@ -190,16 +225,7 @@ impl Runner<'_> {
         self.ledger.save(self.state)?;
 
         let mut tally = self.converge(new, ready, true).await;
-        for part in &new.parts {
-            let is_excused = excused.contains(&&part.role);
-            if tally.vetoes.is_empty() && part.check.is_some() {
-                match self.check(part, !is_excused).await {
-                    None => tally.ok(),
-                    Some(failure) if is_excused => tally.add(failure),
-                    Some(failure) => tally.veto(failure),
-                }
-            }
-        }
+        self.round(&mut tally).check_trial(new, &excused).await?;
         let is_cut_off =
             tally.vetoes.is_empty() && tally.counts.changed > 0 && !self.reaches_server().await;
         if is_cut_off {
@@ -234,23 +260,24 @@ impl Runner<'_> {
 
     async fn prepare<'r>(&mut self, revision: &'r Revision) -> Ready<'r> {
         let mut ready = Ready::default();
-        sources::forgive(&mut self.ledger.spoiled, self.asked);
+        let spoiled = &mut self.ledger.spoiled;
+        let fetched =
+            sources::fetch_all(self.state, self.client, revision, spoiled, self.asked).await;
         for Part { role, nodes, certificates, .. } in &revision.parts {
             for node in nodes {
-                let mut fetched = Ok(());
-                for remote in sources::remotes(node) {
-                    let spoiled = &mut self.ledger.spoiled;
-                    fetched =
-                        fetched.and(sources::fetch(self.state, remote, spoiled, self.asked).await);
-                }
-                let Err(error) = fetched else {
-                    ready.nodes.push((role, node.clone()));
-                    continue;
+                let unfetched = match fetched.node(node) {
+                    Ok(node) => {
+                        ready.nodes.push((role, node));
+                        continue;
+                    }
+                    Err(unfetched) => unfetched,
                 };
                 let resource = Resource::new(role, "file", &node.path, false);
-                ready
-                    .failures
-                    .push(resource.item(Status::Failed, format!("cannot be fetched: {error:#}")));
+                ready.failures.push(match unfetched.is_waiting {
+                    true => resource.item(Status::Waiting, &unfetched.why),
+                    false => resource
+                        .item(Status::Failed, format!("cannot be fetched: {}", unfetched.why)),
+                });
                 ready.frozen.push(node.path.clone());
             }
             for wanted in certificates {
@@ -305,31 +332,6 @@ impl Runner<'_> {
             pass.tally.veto(failure("run", format!("{error:#}")));
         }
         pass.tally
-    }
-
-    /// None if it passes. With `patience` it is tried again for as long as the role allows.
-    async fn check(&self, part: &Part, patience: bool) -> Option<Item> {
-        let Check { command, seconds } = part.check.as_ref()?;
-        let (allowed, folder) = (Duration::from_secs((*seconds).into()), self.state.path("/"));
-        let script = Script {
-            text: command,
-            secret: part.secret,
-            patience: allowed,
-            folder: &folder,
-            variables: &[],
-        };
-        let deadline = Instant::now() + allowed;
-        loop {
-            let failed = script.run().await.err()?;
-            if !patience || Instant::now() >= deadline {
-                let message = format!("it {}\n{}", failed.how, failed.printed);
-                return Some(
-                    Resource::new(&part.role, "health check", "", false)
-                        .item(Status::Failed, message.trim_end()),
-                );
-            }
-            sleep(Duration::from_secs(1)).await;
-        }
     }
 
     /// Each call is a new connection, which a firewall treats as it will the next check-in.

@@ -1,5 +1,7 @@
 //! What a run has done so far.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use lariat_model::{
     report::{Counts, Item, LARGEST_TEXT, MOST_ITEMS, Status},
     text,
@@ -12,7 +14,20 @@ pub(super) struct Tally {
     /// The failures for which the revision is to blame.
     pub vetoes: Vec<Item>,
     pub has_drift_left: bool,
+    /// The roles that wait or are unwell, and those that come after them.
+    pub hindered: BTreeMap<String, Hindrance>,
+    /// The roles whose checks have passed.
+    pub checked: BTreeSet<String>,
+    /// Those whose `once` tasks have had their turn.
+    pub tasked: BTreeSet<String>,
     diff_bytes: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Hindrance {
+    /// The role that it began with.
+    pub role: String,
+    pub is_waiting: bool,
 }
 
 /// Something that a role holds, and why the agent is about to act on it.
@@ -49,11 +64,11 @@ impl Tally {
         *match item.status {
             Status::Failed => &mut self.counts.failed,
             Status::Changed => &mut self.counts.changed,
-            Status::Skipped | Status::Note => &mut self.counts.skipped,
+            Status::Waiting | Status::Skipped | Status::Note => &mut self.counts.skipped,
         } += 1;
         self.has_drift_left |= item.drift && item.status == Status::Skipped;
         let Item { status, resource, message, .. } = &item;
-        if *status != Status::Skipped {
+        if !matches!(status, Status::Waiting | Status::Skipped) {
             tracing::info!("{status}: {resource}: {}", text::line(message, 300));
         }
         self.diff_bytes += item.diff.as_ref().map_or(0, String::len);

@@ -16,6 +16,21 @@ pub struct Sight {
     pub is_away: bool,
     /// Its target is not the one that an abort goes back to.
     pub is_moved: bool,
+    /// What its last run of its target was waiting for.
+    pub waits_for: Option<String>,
+    /// It is a member of a quorum that has its target, and does not serve.
+    pub is_stranded: bool,
+    /// It has `before_down` tasks to run before its build, and can be asked to.
+    pub must_prepare: bool,
+    pub hold: Option<Hold>,
+}
+
+/// Another host must go first.
+#[derive(Debug, Clone)]
+pub struct Hold {
+    pub why: String,
+    /// That host is in a rollout that has not failed, which has deadlines and pauses of its own.
+    pub is_moving: bool,
 }
 
 /// Of what the host was last given.
@@ -26,6 +41,26 @@ pub enum Verdict {
     Building,
     Awaited,
     Unwell(String),
+}
+
+impl Sight {
+    fn lateness(&self, turn: Turn, span: &str) -> String {
+        match (turn, &self.waits_for) {
+            (Turn::Preparing, what) => {
+                let what = what.as_ref().map(|what| format!(" ({what})")).unwrap_or_default();
+                unprepared(&self.name, &format!("did not end in {span}{what}"))
+            }
+            (_, Some(what)) => format!("it was still waiting after {span} ({what})"),
+            _ => format!("it did not report in {span}: check that it is on, and its agent"),
+        }
+    }
+}
+
+pub fn unprepared(host: &HostName, how: &str) -> String {
+    format!(
+        "its before_down tasks {how}, so nothing was erased: mend that and resume, or run \
+         `lariat host provision {host} --erase` and resume with --skip"
+    )
 }
 
 impl Rollout {
@@ -39,6 +74,7 @@ impl Rollout {
             note: None,
             is_aborted: false,
             override_quorum: false,
+            skips_stuck: false,
             erase: false,
             by: by.into(),
             commit: None,
@@ -69,6 +105,9 @@ impl Rollout {
         if self.state == State::Running {
             self.climb(hosts, now);
         }
+        if self.state != State::Running {
+            stand_down(hosts, now);
+        }
         let begun = match self.state {
             State::Running => self.go_forward(hosts, sights, now, take),
             State::Aborting => self.go_back(hosts, sights, now, take),
@@ -80,6 +119,12 @@ impl Rollout {
             self.moved_at = now;
         } else if is_stuck {
             self.state = State::Failed;
+            stand_down(hosts, now);
+        } else if self.note.is_none() {
+            let mut under_way = hosts.iter().zip(sights).filter(|it| it.0.state.is_under_way());
+            self.note = under_way.find_map(|(_, it)| {
+                Some(format!("{} waits ({})", it.name, it.waits_for.as_ref()?))
+            });
         }
         begun
     }
@@ -92,15 +137,11 @@ impl Rollout {
                 && now.duration_since(host.since.max(sight.audible_since)) > timeout;
             let (state, error) = match (host.state, &sight.verdict) {
                 (Turn::Changing, Verdict::Well) => (Turn::Done, None),
-                (Turn::Changing | Turn::Done, Verdict::Unwell(why)) => {
+                (Turn::Changing | Turn::Preparing | Turn::Done, Verdict::Unwell(why)) => {
                     (Turn::Failed, Some(why.clone()))
                 }
-                (Turn::Changing, _) if is_overdue => {
-                    let why = format!(
-                        "it did not report in {}: check that it is on, and its agent",
-                        text::span(timeout)
-                    );
-                    (Turn::Failed, Some(why))
+                (turn @ (Turn::Changing | Turn::Preparing), _) if is_overdue => {
+                    (Turn::Failed, Some(sight.lateness(turn, &text::span(timeout))))
                 }
                 (Turn::Returning, Verdict::Well) => (Turn::Returned, host.error.clone()),
                 (Turn::Returning, Verdict::Unwell(why)) => (Turn::Returned, Some(why.clone())),
@@ -143,8 +184,9 @@ impl Rollout {
         hosts: &mut [Participant],
         sights: &[Sight],
         now: Timestamp,
-        take: impl FnMut(&HostName) -> Result<(), String>,
+        mut take: impl FnMut(&HostName) -> Result<(), String>,
     ) -> Vec<usize> {
+        let (mut taken, objection) = release(hosts, sights, now, &mut take);
         // No other host gets a change while one that it failed on is being tried again.
         let is_retrying = hosts.iter().any(Participant::is_retried);
         let (away, present): (Vec<_>, Vec<_>) = (0..hosts.len())
@@ -152,7 +194,12 @@ impl Rollout {
             .partition(|&at| sights[at].is_away);
         let begun = count(hosts, |it| it != Turn::Waiting);
         let room = self.strategy.stages(hosts.len())[self.stage].hosts.saturating_sub(begun);
-        let taken = self.begin(Turn::Changing, (&present, room), hosts, sights, now, take);
+        taken.extend(self.begin(Turn::Changing, (&present, room), hosts, sights, now, &mut take));
+        let others = (0..hosts.len()).filter(|&at| hosts[at].state == Turn::Waiting).collect();
+        taken.extend(self.rescue(Turn::Changing, others, hosts, sights, now, take));
+        if count(hosts, |it| it == Turn::Changing) == 0 {
+            self.note = objection.or(self.note.take());
+        }
         if !present.is_empty() || count(hosts, Turn::is_under_way) > 0 {
             return taken;
         }
@@ -175,7 +222,7 @@ impl Rollout {
         hosts: &mut [Participant],
         sights: &[Sight],
         now: Timestamp,
-        take: impl FnMut(&HostName) -> Result<(), String>,
+        mut take: impl FnMut(&HostName) -> Result<(), String>,
     ) -> Vec<usize> {
         let moved = (0..hosts.len()).filter(|&at| {
             sights[at].is_moved && !matches!(hosts[at].state, Turn::Returning | Turn::Returned)
@@ -183,7 +230,10 @@ impl Rollout {
         let (mut taken, mut present): (Vec<_>, Vec<_>) = moved.partition(|&at| sights[at].is_away);
         taken.iter().for_each(|&at| hosts[at] = Participant::new(Turn::Returned, now));
         present.sort_by_key(|&at| hosts[at].state);
-        taken.extend(self.begin(Turn::Returning, (&present, usize::MAX), hosts, sights, now, take));
+        let all = (&present[..], usize::MAX);
+        taken.extend(self.begin(Turn::Returning, all, hosts, sights, now, &mut take));
+        let others = present.iter().copied().filter(|at| !taken.contains(at)).collect();
+        taken.extend(self.rescue(Turn::Returning, others, hosts, sights, now, take));
         if present.is_empty() && count(hosts, Turn::is_under_way) == 0 {
             self.enter(State::Aborted, now);
         }
@@ -200,16 +250,60 @@ impl Rollout {
         now: Timestamp,
         mut take: impl FnMut(&HostName) -> Result<(), String>,
     ) -> Vec<usize> {
-        let room =
-            room.min(self.max_down(hosts.len()).saturating_sub(count(hosts, |it| it == state)));
-        let mut objection = None;
+        let is_down = |it| it == state || it == Turn::Preparing;
+        let room = room.min(self.max_down(hosts.len()).saturating_sub(count(hosts, is_down)));
+        let (mut objection, mut patience) = (None, None);
         let allowed = candidates.iter().copied().filter(|&at| {
-            take(&sights[at].name).map_err(|why| _ = objection.get_or_insert(why)).is_ok()
+            // One that is tried again has had its turn, and no other may go before it.
+            match sights[at].hold.as_ref().filter(|_| !hosts[at].is_retried()) {
+                Some(Hold { why, is_moving: true }) => _ = patience.get_or_insert(why),
+                Some(Hold { why, .. }) => _ = objection.get_or_insert_with(|| why.clone()),
+                None => match take(&sights[at].name) {
+                    Ok(()) => return true,
+                    Err(why) => _ = objection.get_or_insert(why),
+                },
+            }
+            false
         });
         let taken: Vec<_> = allowed.take(room).collect();
-        taken.iter().for_each(|&at| (hosts[at].state, hosts[at].since) = (state, now));
-        self.note = objection.filter(|_| count(hosts, |it| it == state) == 0);
+        for &at in &taken {
+            let state = if sights[at].must_prepare { Turn::Preparing } else { state };
+            (hosts[at].state, hosts[at].since) = (state, now);
+        }
+        let is_patient = objection.is_none() && patience.is_some();
+        if is_patient && now.duration_since(self.moved_at) > self.strategy.timeout() / 2 {
+            self.moved_at = now;
+        }
+        self.note = objection.or(patience.cloned()).filter(|_| count(hosts, is_down) == 0);
         taken
+    }
+
+    /// A member that has the change may be waiting for others to have it. Those that do not serve
+    /// either have nothing to lose, so one more goes, whatever the step and `max_down`.
+    fn rescue(
+        &self,
+        state: Turn,
+        candidates: Vec<usize>,
+        hosts: &mut [Participant],
+        sights: &[Sight],
+        now: Timestamp,
+        mut take: impl FnMut(&HostName) -> Result<(), String>,
+    ) -> Option<usize> {
+        let is_stalled = |(host, sight): (&Participant, &Sight)| {
+            let is_waiting = sight.verdict == Verdict::Awaited && sight.waits_for.is_some();
+            host.state != state || is_waiting && sight.is_stranded && host.since < now
+        };
+        if self.kind != Purpose::Config
+            || count(hosts, |it| it == state) == 0
+            || !hosts.iter().zip(sights).all(is_stalled)
+        {
+            return None;
+        }
+        let at = candidates.into_iter().find(|&at| {
+            sights[at].is_stranded && !sights[at].is_away && take(&sights[at].name).is_ok()
+        })?;
+        (hosts[at].state, hosts[at].since) = (state, now);
+        Some(at)
     }
 
     fn max_down(&self, hosts: usize) -> usize {
@@ -256,6 +350,8 @@ impl Rollout {
         if options.all && state == State::Running {
             (self.strategy.steps, self.strategy.pause) = (Vec::new(), None);
         }
+        let is_stuck = |sight: &Sight| sight.hold.as_ref().is_some_and(|hold| !hold.is_moving);
+        self.skips_stuck |= options.skip && !has_failed_hosts && sights.iter().any(is_stuck);
         self.is_aborted = state == State::Aborting;
         self.override_quorum |= options.override_quorum;
         self.enter(state, now);
@@ -270,6 +366,35 @@ impl Rollout {
     fn enter(&mut self, state: State, now: Timestamp) {
         (self.state, self.moved_at, self.paused_until, self.note) = (state, now, None, None);
     }
+}
+
+/// No disk is erased once a rollout has stopped, and no host is left idle meanwhile.
+fn stand_down(hosts: &mut [Participant], now: Timestamp) {
+    let preparing = hosts.iter_mut().filter(|host| host.state == Turn::Preparing);
+    preparing.for_each(|host| (host.state, host.since) = (Turn::Waiting, now));
+}
+
+/// The hosts that have got ready and may go down now, and why one may not. Its quorums are asked
+/// again, as much may have happened meanwhile.
+fn release(
+    hosts: &mut [Participant],
+    sights: &[Sight],
+    now: Timestamp,
+    mut take: impl FnMut(&HostName) -> Result<(), String>,
+) -> (Vec<usize>, Option<String>) {
+    let (mut taken, mut objection) = (Vec::new(), None);
+    for (at, (host, sight)) in hosts.iter_mut().zip(sights).enumerate() {
+        if host.state == Turn::Preparing && sight.verdict == Verdict::Well {
+            match take(&sight.name) {
+                Ok(()) => {
+                    (host.state, host.since) = (Turn::Changing, now);
+                    taken.push(at);
+                }
+                Err(why) => _ = objection.get_or_insert(why),
+            }
+        }
+    }
+    (taken, objection)
 }
 
 fn count(hosts: &[Participant], is_counted: impl Fn(Turn) -> bool) -> usize {

@@ -1,14 +1,16 @@
 //! A change that reaches hosts in steps. See docs/rollouts.md.
 
 mod course;
+mod order;
 mod strategy;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::BTreeMap, fmt};
 
-pub use course::{Sight, Verdict};
+pub use course::{Hold, Sight, Verdict, unprepared};
 use jiff::Timestamp;
+pub use order::{Manners, Order};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use strategy::{Amount, Pause, Span, Stage, Step, Strategy};
@@ -38,6 +40,8 @@ words! {
     Turn {
         Failed = "failed",
         Changing = "changing",
+        /// Its agent runs its `before_down` tasks, and its build has not begun.
+        Preparing = "preparing",
         /// It is going back to the config that it had.
         Returning = "returning",
         Waiting = "waiting",
@@ -63,6 +67,9 @@ pub struct Rollout {
     /// It failed while it was being aborted, so to resume it goes on with that.
     pub is_aborted: bool,
     pub override_quorum: bool,
+    /// It was told to go on without hosts that go first, and that no rollout is moving.
+    #[serde(default)]
+    pub skips_stuck: bool,
     pub erase: bool,
     pub by: String,
     /// The Git commit that began it.
@@ -94,7 +101,7 @@ impl Turn {
     }
 
     pub fn is_under_way(self) -> bool {
-        matches!(self, Self::Changing | Self::Returning)
+        matches!(self, Self::Changing | Self::Preparing | Self::Returning)
     }
 }
 
@@ -105,7 +112,8 @@ impl Participant {
 
     /// It keeps the error that it failed with until it has passed.
     fn is_retried(&self) -> bool {
-        self.error.is_some() && matches!(self.state, Turn::Waiting | Turn::Changing)
+        self.error.is_some()
+            && matches!(self.state, Turn::Waiting | Turn::Preparing | Turn::Changing)
     }
 }
 
@@ -187,6 +195,7 @@ pub struct Options {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum RolloutEvent {
     RolloutStarted { rollout: i64, hosts: usize },
+    RolloutPreparing { rollout: i64 },
     RolloutReached { rollout: i64 },
     RolloutReturned { rollout: i64 },
     RolloutPaused { rollout: i64 },
@@ -221,6 +230,9 @@ impl fmt::Display for RolloutEvent {
         match self {
             Self::RolloutStarted { rollout, hosts } => {
                 write!(f, "Began rollout {rollout}, of {}", text::count(*hosts, "host"))
+            }
+            Self::RolloutPreparing { rollout } => {
+                write!(f, "Rollout {rollout} asked its agent to run its before_down tasks")
             }
             Self::RolloutReached { rollout } => write!(f, "Its turn came in rollout {rollout}"),
             Self::RolloutReturned { rollout } => {

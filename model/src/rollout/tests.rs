@@ -1,3 +1,6 @@
+mod order;
+mod preparing;
+
 use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 use serde_json::{Value, from_value, json};
@@ -20,6 +23,10 @@ impl Run {
             audible_since: now,
             is_away: false,
             is_moved: false,
+            waits_for: None,
+            is_stranded: false,
+            must_prepare: false,
+            hold: None,
         };
         Self {
             rollout: Rollout::new(Purpose::Config, from_value(strategy).unwrap(), "admin", now),

@@ -7,7 +7,7 @@ use lariat_model::{
     Digest, HostName, Name,
     event::Event,
     inventory::{Effective, Role},
-    rollout::{Participant, Purpose, Rollout, RolloutEvent, State, Strategy, Turn},
+    rollout::{Manners, Participant, Purpose, Rollout, RolloutEvent, State, Strategy, Turn},
 };
 
 use crate::{
@@ -28,6 +28,7 @@ pub(super) enum Cause {
 pub(super) struct Staging {
     cause: Cause,
     quorum_roles: Vec<Name>,
+    manners: Manners,
     seated: HashMap<HostId, (i64, Seat)>,
     /// Hosts with the same strategy share a rollout.
     waiting: Vec<(Strategy, Vec<(HostName, Seat)>)>,
@@ -52,8 +53,13 @@ impl Staging {
         if stored != quorum_roles {
             tx.set_quorum_roles(&quorum_roles).await?;
         }
+        let manners = Manners::of(roles);
+        if tx.manners().await? != manners {
+            tx.set_manners(&manners).await?;
+        }
         let seated = tx.open_seats(Purpose::Config).await?;
-        Ok(Self { cause, quorum_roles, seated, waiting: Vec::new(), passed_on: HashMap::new() })
+        let (waiting, passed_on) = (Vec::new(), HashMap::new());
+        Ok(Self { cause, quorum_roles, manners, seated, waiting, passed_on })
     }
 
     pub(super) async fn is_at_once(
@@ -77,11 +83,13 @@ impl Staging {
             self.passed_on
                 .extend((seat.progress.state == Turn::Waiting).then_some((host.id, *rollout)));
         }
-        let is_member = old.running_roles().iter().any(|role| self.quorum_roles.contains(role));
+        let serving = old.serving_roles();
+        let needs_care = (serving.iter())
+            .any(|role| self.quorum_roles.contains(role) || self.manners.needs_rollout(role));
         let own = keys.rollout.as_deref().filter(|_| self.cause != Cause::Facts);
         // Where no agent runs, there is nothing to disturb and nobody to report.
         let is_running = old.last_run.is_some() && old.target.is_some();
-        if own.is_none() && !is_member || !is_running || wanted.is_none() || wanted == old.target {
+        if own.is_none() && !needs_care || !is_running || wanted.is_none() || wanted == old.target {
             return Ok(true);
         }
         // What an unfinished rollout has given it is nothing to go back to.
@@ -94,8 +102,9 @@ impl Staging {
         };
         let seat =
             Seat { host: host.id, previous, progress: Participant::new(Turn::Waiting, now), terms };
-        let (strategy, entry) =
+        let (mut strategy, entry) =
             (own.cloned().unwrap_or_default(), (host.declared.name.clone(), seat));
+        self.manners.temper(&mut strategy, &serving);
         match self.waiting.iter_mut().find(|(known, _)| *known == strategy) {
             Some((_, seats)) => seats.push(entry),
             None => self.waiting.push((strategy, vec![entry])),

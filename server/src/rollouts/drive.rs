@@ -12,7 +12,7 @@ use lariat_model::{
 };
 use tokio::time::{Instant, sleep};
 
-use super::{numbered, sight};
+use super::{holds, numbered, sight};
 use crate::{
     App, Error, Result, inventory, provision, quorum,
     store::{HostId, HostRow, LastRun, Record, Seat, Tx},
@@ -101,12 +101,16 @@ impl Board {
     pub(super) async fn read(app: &App, tx: &mut Tx, id: i64, rollout: Rollout) -> Result<Self> {
         let all = tx.hosts().await?;
         let quorums = quorum::of(&tx.quorum_roles().await?, &all, app.now());
+        let manners = tx.manners().await?;
+        let mut holds = holds::of(app, tx, (id, &rollout), &manners, &all).await?;
         let mut all: HashMap<HostId, HostRow> =
             all.into_iter().map(|host| (host.id, host)).collect();
         let (mut seats, mut rows, mut sights) = (Vec::new(), Vec::new(), Vec::new());
         for seat in tx.seats(id).await? {
             let Some(host) = all.remove(&seat.host) else { continue };
-            sights.push(sight::of(app, tx, rollout.kind, &seat, &host).await?);
+            let sight =
+                sight::of(app, tx, (rollout.kind, &manners, &quorums), &seat, &host).await?;
+            sights.push(Sight { hold: holds.remove(&host.id), ..sight });
             seats.push(seat);
             rows.push(host);
         }
@@ -161,6 +165,14 @@ impl Board {
             self.act(app, tx, actor, at).await?;
         }
         self.acting = None;
+        // A host stays ready until its build has replaced its system, or has ended without.
+        for (host, progress) in self.rows.iter().zip(&self.hosts) {
+            let is_asked =
+                self.rollout.kind == Purpose::Reinstall && host.config.departure.is_some();
+            if is_asked && !progress.state.is_under_way() {
+                tx.set_departure(host.id, false).await?;
+            }
+        }
         for ((seat, progress), before) in self.seats.iter_mut().zip(&self.hosts).zip(before) {
             seat.progress = progress.clone();
             if *seat != before {
@@ -180,6 +192,9 @@ impl Board {
         let (host, seat, rollout) = (&self.rows[at], &mut self.seats[at], self.id);
         let event = match self.rollout.is_aborted {
             true => RolloutEvent::RolloutReturned { rollout },
+            false if self.hosts[at].state == Turn::Preparing => {
+                RolloutEvent::RolloutPreparing { rollout }
+            }
             false => RolloutEvent::RolloutReached { rollout },
         };
         timeline::record(app, tx, actor, host.id, Event::Rollout(event)).await?;
@@ -190,6 +205,9 @@ impl Board {
                 (seat.previous, &seat.terms.previous_roles)
             }
             Purpose::Config => (config.wanted, &config.rendering.roles),
+            Purpose::Reinstall if self.hosts[at].state == Turn::Preparing => {
+                return Ok(tx.set_departure(host.id, true).await?);
+            }
             // Its disk is written, and only its health is in question.
             Purpose::Reinstall
                 if own_build.is_some_and(|it| it.progress.outcome == Some(Outcome::Built)) =>

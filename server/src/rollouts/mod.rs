@@ -4,6 +4,7 @@
 //! so a successor never repeats one.
 
 mod drive;
+mod holds;
 mod sight;
 mod start;
 

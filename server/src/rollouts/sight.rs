@@ -3,8 +3,9 @@
 use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     lifecycle::{Build, Outcome as Ending},
-    report::{Outcome, Reporter, Status},
-    rollout::{Purpose, Sight, Turn, Verdict},
+    quorum::{Quorum, Standing},
+    report::{BEFORE_DOWN, Outcome, Readiness, Reporter, Status},
+    rollout::{Manners, Purpose, Sight, Turn, Verdict, unprepared},
     text,
 };
 
@@ -19,7 +20,7 @@ const AWAY_AFTER: SignedDuration = SignedDuration::from_mins(5);
 pub(super) async fn of(
     app: &App,
     tx: &mut Tx,
-    kind: Purpose,
+    (kind, manners, quorums): (Purpose, &Manners, &[Quorum]),
     seat: &Seat,
     host: &HostRow,
 ) -> Result<Sight> {
@@ -28,11 +29,12 @@ pub(super) async fn of(
         .as_ref()
         .filter(|build| Some(build.id) == seat.terms.build)
         .map(|it| &it.progress);
-    // While the server was down, silence said nothing.
-    let heard = quorum::heard_from(host).map_or(app.started_at, |at| at.max(app.started_at));
-    let (is_down, is_silent) = (quorum::is_down(host), app.now() > heard + AWAY_AFTER);
+    let (is_down, is_silent, config) = (quorum::is_down(host), is_silent(app, host), &host.config);
+    let is_reachable = !is_down && !is_silent && config.last_run.is_some();
     let verdict = match (kind, seat.progress.state, build) {
         (_, Turn::Waiting | Turn::Failed | Turn::Skipped | Turn::Returned, _) => Verdict::Awaited,
+        (_, Turn::Preparing, _) if !is_reachable => Verdict::Well,
+        (_, Turn::Preparing, _) => of_departure(tx, host).await?,
         (Purpose::Reinstall, Turn::Done, None) => Verdict::Well,
         (Purpose::Reinstall, _, None) => {
             Verdict::Unwell("another build has taken this one's place".into())
@@ -43,6 +45,9 @@ pub(super) async fn of(
         }
         _ => of_run(tx, host).await?,
     };
+    let members = quorums.iter().flat_map(|quorum| &quorum.members);
+    let mut standings = members.filter(|it| it.name == host.declared.name).map(|it| it.standing);
+    let has_reported = config.last_run.is_some_and(|run| run.revision == config.target);
     Ok(Sight {
         name: host.declared.name.clone(),
         verdict,
@@ -54,6 +59,32 @@ pub(super) async fn of(
         is_moved: kind == Purpose::Config
             && host.config.target != seat.previous
             && host.config.target.is_some(),
+        waits_for: config.notes.waits_for.clone().filter(|_| has_reported && is_reachable),
+        is_stranded: standings.any(Standing::is_stranded),
+        must_prepare: kind == Purpose::Reinstall
+            && is_reachable
+            && build.is_none_or(|build| build.outcome != Some(Ending::Built))
+            && manners.prepares(&config.running_roles()),
+        hold: None,
+    })
+}
+
+pub(super) fn is_silent(app: &App, host: &HostRow) -> bool {
+    // While the server was down, silence said nothing.
+    let heard = quorum::heard_from(host).map_or(app.started_at, |at| at.max(app.started_at));
+    app.now() > heard + AWAY_AFTER
+}
+
+/// How the rest of its run went does not matter, as the system is about to be erased.
+async fn of_departure(tx: &mut Tx, host: &HostRow) -> Result<Verdict> {
+    let answer = host.config.notes.departure.filter(|it| Some(it.request) == host.config.departure);
+    Ok(match answer.map(|it| it.readiness) {
+        None | Some(Readiness::Waiting) => Verdict::Awaited,
+        Some(Readiness::Ready) => Verdict::Well,
+        Some(Readiness::Failed) => {
+            let how = format!("failed{}", cause(tx, host, BEFORE_DOWN).await?);
+            Verdict::Unwell(unprepared(&host.declared.name, &text::line(&how, 400)))
+        }
     })
 }
 
@@ -81,20 +112,21 @@ async fn of_run(tx: &mut Tx, host: &HostRow) -> Result<Verdict> {
             _ if config.target.is_none() && !config.rendering.waiting => {
                 return Ok(Verdict::Unwell("its roles cannot be rendered".into()));
             }
-            None => return Ok(Verdict::Awaited),
+            None | Some(Outcome::Waiting) => return Ok(Verdict::Awaited),
             Some(Outcome::Ok | Outcome::Changed | Outcome::Drifted) => return Ok(Verdict::Well),
             Some(Outcome::RolledBack) => "it rolled the change back",
             Some(Outcome::Failed) => "its run failed",
         };
+    Ok(Verdict::Unwell(text::line(&format!("{what}{}", cause(tx, host, "").await?), 400)))
+}
+
+/// In brackets, the first failure of its last run whose resource begins so.
+async fn cause(tx: &mut Tx, host: &HostRow, resource: &str) -> Result<String> {
     let reports = tx.reports_before(host.id, i64::MAX, 10).await?;
-    let items = reports
-        .iter()
-        .find(|report| report.reporter == Reporter::Agent)
-        .map(|report| &report.run.items);
-    let cause = items.into_iter().flatten().find(|item| item.status == Status::Failed);
-    let cause = cause
-        .map(|it| format!(" ({}: {})", format!("{} {}", it.role, it.resource).trim(), it.message));
-    Ok(Verdict::Unwell(text::line(&format!("{what}{}", cause.unwrap_or_default()), 400)))
+    let last = reports.iter().find(|report| report.reporter == Reporter::Agent);
+    let mut items = last.into_iter().flat_map(|report| &report.run.items);
+    let cause = items.find(|it| it.status == Status::Failed && it.resource.starts_with(resource));
+    Ok(cause.map(|item| format!(" ({item})")).unwrap_or_default())
 }
 
 /// Changes if the host would be installed from something else.

@@ -29,7 +29,7 @@ pub async fn start(app: &App, operator: &Operator, request: StartRequest) -> Res
     let by_name: HashMap<_, _> = all.iter().map(|host| (&host.declared.name, host)).collect();
     let quorums = quorum::of(&tx.quorum_roles().await?, &all, now);
 
-    let (mut seats, mut own) = (Vec::new(), Vec::new());
+    let (mut seats, mut own, mut serving) = (Vec::new(), Vec::new(), BTreeSet::new());
     for name in BTreeSet::from_iter(names) {
         let host = *by_name.get(&name).ok_or_else(|| no_such_host(&name))?;
         operator.needs_host(Level::Operator, host)?;
@@ -81,13 +81,15 @@ pub async fn start(app: &App, operator: &Operator, request: StartRequest) -> Res
                     )
                 }
             };
+        serving.extend(config.serving_roles());
         own.push(shown.status.effective.rollout.map(|it| *it).unwrap_or_default());
         seats.push((
             name,
             Seat { host: host.id, previous, progress: Participant::new(Turn::Waiting, now), terms },
         ));
     }
-    let strategy = settle(strategy, own)?;
+    let mut strategy = settle(strategy, own)?;
+    tx.manners().await?.temper(&mut strategy, &serving);
     let rollout =
         Rollout { erase, override_quorum, ..Rollout::new(kind, strategy, operator.name(), now) };
     let id = roles::open_rollout(app, &mut tx, Actor::Operator(operator), &rollout, seats).await?;

@@ -145,6 +145,7 @@ macro_rules! select_hosts {
                         builds.id AS build_id, builds.host_id, progress, terms,
                         target, rendering, facts_changes, asked, last_run, last_report,
                         wanted, target_roles, former_roles, taken_down_at, source,
+                        departure, run_notes,
                         (SELECT count(*) FROM macs JOIN installed_macs USING (mac)
                          WHERE macs.host_id = hosts.id) AS installed_macs
                  FROM hosts LEFT JOIN builds ON builds.host_id = hosts.id

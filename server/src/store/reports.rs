@@ -36,10 +36,15 @@ impl Tx {
         let sql =
             "SELECT * FROM reports WHERE host_id = $1 AND reporter = $2 ORDER BY id DESC LIMIT 1";
         if let Some(last) = self.first(sql, args![host, reporter.as_str()], read).await?
-            && (Run { milliseconds: run.milliseconds, ..last.run }) == *run
+            && last.run.is_like(run)
         {
             let sql = "UPDATE reports SET at = $2, runs = runs + 1 WHERE id = $1";
-            return self.run(sql, args![last.id, now]).await.map(|_| false);
+            self.run(sql, args![last.id, now]).await?;
+            if last.run.items != run.items {
+                let sql = "UPDATE reports SET body = $2 WHERE id = $1";
+                self.run(sql, args![last.id, json(run)]).await?;
+            }
+            return Ok(false);
         }
         let sql =
             "INSERT INTO reports (host_id, reporter, first_at, at, runs, outcome, counts, body)

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use lariat_model::{
     Digest, Name,
     inventory::Drift,
-    report::{ConfigState, ConfigStatus, Outcome},
+    report::{ConfigState, ConfigStatus, Departure, Outcome},
 };
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,21 @@ pub(crate) struct HostConfig {
     pub(crate) asked: i64,
     pub(crate) last_run: Option<LastRun>,
     pub(crate) last_report: Option<Timestamp>,
+    /// A rollout's request that it get ready to go down.
+    pub(crate) departure: Option<i64>,
+    pub(crate) notes: RunNotes,
+}
+
+/// More of the last run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct RunNotes {
+    pub(crate) waits_for: Option<String>,
+    pub(crate) departure: Option<Departure>,
+    /// Its roles that have never been well since it was installed.
+    pub(crate) unproven: Vec<Name>,
+    /// Its roles that have been well, even if on a system that is gone.
+    pub(crate) served: Vec<Name>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -75,15 +90,26 @@ impl HostConfig {
             asked: row.int_or_null("asked")?.unwrap_or_default(),
             last_run: row.json_or_null("last_run")?,
             last_report: row.time_or_null("last_report")?,
+            departure: row.int_or_null("departure")?,
+            notes: row.json_or_null("run_notes")?.unwrap_or_default(),
         })
     }
 
     /// Those of its target, and until it has taken that, those that it had before.
     pub(crate) fn running_roles(&self) -> BTreeSet<&Name> {
-        let is_taken =
-            |run: LastRun| run.revision == self.target && run.outcome != Outcome::RolledBack;
-        let former = self.former_roles.iter().filter(|_| !self.last_run.is_some_and(is_taken));
+        let former = self.former_roles.iter().filter(|_| !self.has_taken_target());
         self.target_roles.iter().chain(former).collect()
+    }
+
+    /// Those of them that a change could disturb: one that has never been well serves nobody.
+    pub(crate) fn serving_roles(&self) -> BTreeSet<&Name> {
+        let mut roles = self.running_roles();
+        roles.retain(|role| !self.notes.unproven.contains(role));
+        roles
+    }
+
+    pub(crate) fn has_taken_target(&self) -> bool {
+        self.last_run.is_some_and(|run| (run.revision, run.applied) == (self.target, self.target))
     }
 
     pub(crate) fn status(self) -> ConfigStatus {
@@ -96,11 +122,13 @@ impl HostConfig {
             Some(run) => match run.outcome {
                 Outcome::RolledBack => ConfigState::RolledBack,
                 Outcome::Failed => ConfigState::Failed,
+                Outcome::Waiting => ConfigState::Waiting,
                 Outcome::Drifted => ConfigState::Drifted,
                 _ if self.wanted != self.target => ConfigState::Held,
                 Outcome::Changed | Outcome::Ok => ConfigState::Current,
             },
         };
+        let error = error.or(self.notes.waits_for.filter(|_| state == ConfigState::Waiting));
         let (target, applied) = (self.target, self.last_run.and_then(|run| run.applied));
         let (wanted, last_report) = (self.wanted, self.last_report);
         ConfigStatus { state, target, applied, wanted, error, other_disks, last_report }
@@ -200,8 +228,26 @@ impl Tx {
     }
 
     pub(crate) async fn set_last_run(&mut self, host: HostId, run: Option<LastRun>) -> Result<()> {
-        let sql = "UPDATE host_configs SET last_run = $2 WHERE host_id = $1";
+        let sql = match run {
+            Some(_) => "UPDATE host_configs SET last_run = $2 WHERE host_id = $1",
+            // The system that was asked to go down is gone, and the next must not hear of it.
+            None => "UPDATE host_configs SET last_run = $2, departure = NULL WHERE host_id = $1",
+        };
         self.run(sql, args![host, run.as_ref().map(json)]).await.map(drop)
+    }
+
+    pub(crate) async fn set_run_notes(&mut self, host: HostId, notes: &RunNotes) -> Result<()> {
+        let sql = "UPDATE host_configs SET run_notes = $2 WHERE host_id = $1";
+        self.run(sql, args![host, json(notes)]).await.map(drop)
+    }
+
+    /// As for [`Self::save_rendering`]. Each request has the counter's value for its number.
+    pub(crate) async fn set_departure(&mut self, host: HostId, is_asked: bool) -> Result<()> {
+        let sql = "UPDATE host_configs SET
+                       changed = (SELECT value FROM counters WHERE name = 'inventory'),
+                       departure = (SELECT value FROM counters WHERE name = 'inventory' AND $2 = 1)
+                   WHERE host_id = $1";
+        self.run(sql, args![host, i64::from(is_asked)]).await.map(drop)
     }
 
     /// Deletes the revisions that no host has, awaits or may go back to, and their parts. The

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use lariat_model::{
     Digest, Name,
     inventory::Disk,
-    rollout::{Participant, ParticipantView, Purpose, Rollout},
+    rollout::{Manners, Participant, ParticipantView, Purpose, Rollout},
 };
 use serde::{Deserialize, Serialize};
 
@@ -128,6 +128,15 @@ impl Tx {
     pub(crate) async fn delete_seat(&mut self, rollout: i64, host: HostId) -> Result<()> {
         let sql = "DELETE FROM rollout_hosts WHERE rollout_id = $1 AND host_id = $2";
         self.run(sql, args![rollout, host]).await.map(drop)
+    }
+
+    /// Of the built-in roles too, as of the last rendering.
+    pub(crate) async fn manners(&mut self) -> Result<Manners> {
+        Ok(self.json_setting("role_manners").await?.unwrap_or_default())
+    }
+
+    pub(crate) async fn set_manners(&mut self, manners: &Manners) -> Result<()> {
+        self.set_setting("role_manners", &json(manners)).await
     }
 
     pub(crate) async fn trim_rollouts(&mut self) -> Result<()> {

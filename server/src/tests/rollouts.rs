@@ -1,7 +1,9 @@
 //! Rollouts and quorums, with machines that say what each test wants of them.
 
 mod config;
+mod order;
 mod quorum;
+mod waiting;
 
 use lariat_model::revision::routes;
 use serde_json::{Value, json};
@@ -32,6 +34,25 @@ async fn report(server: &TestServer, node: &Node, outcome: &str) {
     node.post(server, routes::RUN, run).await.ok();
 }
 
+/// As [`report`], of a run that has applied its target, with these keys changed.
+async fn report_with(server: &TestServer, node: &Node, keys: Value) {
+    let target = target(server, node).await;
+    let run = json!({
+        "revision": target, "applied": target, "outcome": "ok",
+        "ok": 1, "changed": 0, "failed": 0, "skipped": 0, "milliseconds": 1, "items": [],
+    });
+    node.check_in(server, "production").await.ok();
+    node.post(server, routes::RUN, with(run, keys)).await.ok();
+}
+
+async fn note_says(server: &TestServer, id: i64, words: &str) {
+    eventually(words, async || {
+        let rollout = server.get(&format!("/v1/rollouts/{id}")).await.ok();
+        rollout["note"].as_str().filter(|note| note.contains(words)).map(drop)
+    })
+    .await;
+}
+
 /// Hosts `n1` and up, in production with role `a`.
 async fn fleet(server: &TestServer, size: u16, keys: impl Fn(u16) -> Value) -> Vec<Node> {
     let mut nodes = Vec::new();
@@ -44,7 +65,7 @@ async fn fleet(server: &TestServer, size: u16, keys: impl Fn(u16) -> Value) -> V
 }
 
 /// Waits until a rollout is as in `running: done changing waiting`.
-async fn comes_to(server: &TestServer, id: i64, expected: &str) -> Value {
+pub(super) async fn comes_to(server: &TestServer, id: i64, expected: &str) -> Value {
     eventually(expected, async || {
         let rollout = server.get(&format!("/v1/rollouts/{id}")).await.ok();
         let hosts = rollout["hosts"]
@@ -58,6 +79,6 @@ async fn comes_to(server: &TestServer, id: i64, expected: &str) -> Value {
     .await
 }
 
-async fn steer(server: &TestServer, id: i64, command: &str) -> Reply {
+pub(super) async fn steer(server: &TestServer, id: i64, command: &str) -> Reply {
     server.post(&format!("/v1/rollouts/{id}/{command}"), json!({})).await
 }

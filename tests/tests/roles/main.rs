@@ -3,6 +3,7 @@
 mod accounts;
 mod node;
 mod services;
+mod tasks;
 mod units;
 
 use anyhow::ensure;
@@ -27,6 +28,7 @@ fn an_enrolled_container_is_held_to_its_roles() {
         let mut node = Node::new(lab, "box")?;
         accounts::all(&mut node)?;
         units::all(&node)?;
+        tasks::a_waiting_role_comes_up_unasked_and_is_drained_for_a_change(&node)?;
         services::all(&mut node)
     });
 }
