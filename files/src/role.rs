@@ -44,6 +44,8 @@ pub(crate) fn read(
         folder.unwrap_or(document.as_deref().and_then(Path::parent).unwrap_or(base).into());
     let came_with_files = !role.files.is_empty();
     let mut waiting = names_in(role.source().unwrap_or_default(), role.is_template());
+    let templates = role.preflight.iter().chain(role.login.as_ref().map(|login| &login.text));
+    waiting.extend(templates.flat_map(|text| names_in(text, true)));
     let mut walk = Walk { reach, folder, role, visits: 0 };
     while let Some(name) = waiting.pop() {
         let parts: Vec<&str> = name.split('/').filter(|part| !["", "."].contains(part)).collect();

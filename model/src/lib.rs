@@ -26,6 +26,7 @@ pub mod query;
 pub mod quorum;
 pub mod report;
 pub mod revision;
+pub mod role_event;
 pub mod rollout;
 pub mod service;
 pub mod sync;

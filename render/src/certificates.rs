@@ -62,18 +62,21 @@ pub(crate) fn check(name: &Name, wanted: &RoleCertificate) -> Vec<Mistake> {
     verdicts.into_iter().filter_map(|(place, it)| Some(Mistake::new(place, it.err()?))).collect()
 }
 
+/// A part of a subject's name.
+pub(crate) fn attribute(place: &str, text: &str) -> Result<String, Mistake> {
+    match text.trim() {
+        text if (1..=255).contains(&text.len()) && rules::one_line(text).is_ok() => Ok(text.into()),
+        _ => Err(Mistake::new(place, "must be one line of up to 255 bytes")),
+    }
+}
+
 pub(crate) fn render(
     name: &Name,
     wanted: &RoleCertificate,
     render: impl Fn(&str) -> Result<String, Mistake>,
 ) -> Result<Certificate, Mistake> {
     let mistake = |part, why: String| Mistake::new(key(name, part), why);
-    let attribute = |part| match render(&key(name, part))?.trim() {
-        text if (1..=255).contains(&text.len()) && rules::one_line(text).is_ok() => {
-            Ok(text.to_owned())
-        }
-        _ => Err(mistake(part, "must be one line of up to 255 bytes".into())),
-    };
+    let attribute = |part| attribute(&key(name, part), &render(&key(name, part))?);
     let common_name = attribute("common_name")?;
     let organization =
         wanted.organization.as_ref().map(|_| attribute("organization")).transpose()?;

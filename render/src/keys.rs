@@ -3,12 +3,12 @@
 use lariat_model::inventory::{LARGEST_ROLE, MOST_ROLE_FILES, Role};
 
 use crate::{
-    Mistake, certificates,
+    Mistake, certificates, commands,
     files::{bytes_of, relative},
     rules, source,
 };
 
-const LONGEST_COMMAND: usize = 64 << 10;
+const LARGEST_KEY: usize = 64 << 10;
 
 pub(crate) fn check(role: &Role) -> Vec<Mistake> {
     let mut mistakes = Vec::new();
@@ -17,7 +17,11 @@ pub(crate) fn check(role: &Role) -> Vec<Mistake> {
     };
     let documents = role.butane.iter().chain(&role.ignition).count();
     unless(documents < 2, "ignition", "give it or `butane`, not both");
-    let does_more = role.check.is_some() || role.command.is_some() || !role.certificates.is_empty();
+    let has_commands = role.check.is_some() || role.command.is_some() || !role.tasks.is_empty();
+    let does_more = has_commands
+        || role.preflight.is_some()
+        || role.login.is_some()
+        || !role.certificates.is_empty();
     unless(documents > 0 || does_more, "butane", "give it or `ignition`");
     unless(
         documents == 0 || role.source().is_some(),
@@ -25,20 +29,19 @@ pub(crate) fn check(role: &Role) -> Vec<Mistake> {
         "only `lariat apply` reads files: send what the file holds",
     );
     unless(role.text.is_none() || role.file_name().is_some(), "text", "it goes with a file's name");
-    unless(role.command.is_none() || role.is_bootstrap(), "command", "it needs `stage: bootstrap`");
-    let check = role.check.as_ref();
-    for (key, command) in
-        [("command", role.command.as_ref()), ("check", check.map(|it| &it.command))]
-    {
-        let fits = |text: &String| !text.trim().is_empty() && text.len() <= LONGEST_COMMAND;
-        unless(command.is_none_or(fits), key, "give a command of up to 64 KiB");
-    }
-    unless(
-        check.is_none_or(|it| (1..=600).contains(&it.seconds)),
-        "check.seconds",
-        "must be from 1 to 600",
-    );
     unless(role.certificates.len() <= 32, "certificates", "a role has 32 at most");
+    unless(role.shared_keys.len() <= 32, "shared_keys", "a role has 32 at most");
+    unless(role.after.len() <= 64, "after", "name 64 roles at most");
+    let sizes = [
+        ("defaults", serde_json::json!(role.defaults).to_string().len()),
+        ("preflight", role.preflight.as_ref().map_or(0, String::len)),
+        ("login", serde_json::json!(role.login).to_string().len()),
+    ];
+    for (key, size) in sizes {
+        unless(size <= LARGEST_KEY, key, "it may have 64 KiB at most");
+    }
+    let hours = role.login.as_ref().map(|login| login.hours);
+    unless(hours.is_none_or(|it| (1..=720).contains(&it)), "login.hours", "must be from 1 to 720");
 
     unless(
         role.files.len() <= MOST_ROLE_FILES,
@@ -62,6 +65,7 @@ pub(crate) fn check(role: &Role) -> Vec<Mistake> {
             unless(false, &format!("restarts.{unit}"), why);
         }
     }
+    mistakes.extend(commands::check(role));
     mistakes.extend(role.certificates.iter().flat_map(|(name, it)| certificates::check(name, it)));
     mistakes
 }

@@ -12,12 +12,14 @@
 
 mod certificates;
 mod combine;
+mod commands;
 mod disks;
 mod document;
 mod files;
 pub mod filters;
 mod json;
 mod keys;
+mod login;
 mod merge;
 mod part;
 mod role;

@@ -1,14 +1,13 @@
 //! What the agent is to do about a role's config, and what it must leave to Ignition.
 
 use lariat_model::{
-    Digest,
     inventory::Role,
     revision::{FirstBoot, Form, Group, Node, Owner, Part, Setting, Source, User},
 };
-use ring::digest;
 use serde_json::{Value, json};
 
 use crate::{
+    filters::sha256,
     json::{Json, PLACE, plain},
     source, units,
 };
@@ -25,6 +24,7 @@ pub(crate) struct Claim {
 
 pub(crate) fn compile(name: &str, role: &Role, config: &Value) -> (Part, Vec<Claim>) {
     let mut part = Part { role: name.into(), is_bootstrap: role.is_bootstrap(), ..Part::default() };
+    part.after.clone_from(&role.after);
     let mut claims = Vec::new();
     let mut claim = |path: &str, entry: &Value, is_directory, is_new| {
         claims.push(Claim {
@@ -83,8 +83,7 @@ pub(crate) fn compile(name: &str, role: &Role, config: &Value) -> (Part, Vec<Cla
 }
 
 fn first_boot(what: String, settings: Value) -> FirstBoot {
-    let hash = digest::digest(&digest::SHA256, plain(settings).to_string().as_bytes());
-    FirstBoot { what, digest: Digest(std::array::from_fn(|index| hash.as_ref()[index])) }
+    FirstBoot { what, digest: sha256(plain(settings).to_string().as_bytes()) }
 }
 
 /// None where only Ignition can fetch it.

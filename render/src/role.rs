@@ -6,30 +6,34 @@ use std::{
 };
 
 use lariat_model::{
-    inventory::{Check, Role, SshKey},
+    inventory::{Role, SshKey},
     revision::{INVENTORY, Part, User},
+    text,
 };
 use serde_json::json;
 
 use crate::{
     Mistake, Needs, Result, Variables, certificates,
     combine::path_clashes,
+    commands::Commands,
     disks,
     document::{self, Document},
     files::Files,
     json::{Json, list_mut},
-    keys,
+    keys, login,
     part::{self, Claim},
     template::{Kind, Templates},
     translate::Dialect,
     unless_any,
+    variables::SECRET,
     yaml::Lines,
 };
 
-const COMMAND: &str = "`command`";
-const CHECK: &str = "`check`";
+const PREFLIGHT: &str = "`preflight`";
+const MOST_COMPLAINTS: usize = 50;
 
 /// One role, as it is for one host.
+#[derive(Clone)]
 pub struct Rendered {
     pub part: Part,
     pub command: Option<String>,
@@ -69,7 +73,7 @@ pub struct Compiled {
     pub needs: Needs,
     /// What its document is called in a mistake.
     file: String,
-    templates: Templates,
+    pub(crate) templates: Templates,
     /// What it comes to, if that is the same for every host.
     fixed: Option<Arc<Rendered>>,
 }
@@ -82,22 +86,25 @@ impl Compiled {
         let file = role.file_name().unwrap_or(inline).to_owned();
 
         let (mut sources, mut rendered) = (BTreeMap::new(), Vec::new());
-        if role.is_template() {
+        if role.is_template() || role.preflight.is_some() || role.login.is_some() {
             let texts =
                 role.files.iter().filter_map(|(name, it)| Some((name.clone(), it.text.clone()?)));
             sources.extend(texts);
+        }
+        if role.is_template() {
             sources.insert(file.clone(), role.source().unwrap_or_default().into());
             rendered.extend(
                 sources.keys().filter(|it| Role::without_j2(it).is_some() || **it == file).cloned(),
             );
         }
-        let commands =
-            [(COMMAND, role.command.as_ref()), (CHECK, role.check.as_ref().map(|it| &it.command))];
-        let commands = commands.into_iter().filter(|_| role.is_template());
-        let commands = commands.filter_map(|(name, text)| Some((name.into(), text?.clone())));
+        let mut commands = Commands::of(&role);
+        let commands = commands.texts().into_iter().filter(|_| role.is_template());
+        let commands = commands.map(|(name, text)| (name, text.clone()));
+        let preflight = role.preflight.clone().map(|text| (PREFLIGHT.to_owned(), text));
+        let login = role.login.iter().flat_map(login::templates);
         let subjects =
             role.certificates.iter().flat_map(|(name, it)| certificates::templates(name, it));
-        for (name, source) in commands.chain(subjects) {
+        for (name, source) in commands.chain(subjects).chain(preflight).chain(login) {
             rendered.push(name.clone());
             sources.insert(name, source);
         }
@@ -114,8 +121,10 @@ impl Compiled {
         let needs = Needs {
             host: !rendered.is_empty(),
             facts: reads(&["facts"]),
+            artifacts: reads(&["artifacts"]),
             fleet: reads(&["groups", "roles", "hosts"]),
-            secrets: reads(&["secrets"]),
+            secrets: reads(&SECRET),
+            authorities: reads(&["authorities"]),
         };
         unless_any(mistakes, ())?;
 
@@ -127,20 +136,31 @@ impl Compiled {
         Ok(compiled)
     }
 
+    /// Why the host cannot have the role, a line for each reason.
+    pub fn preflight(&self, variables: &Variables) -> Result<Vec<String>> {
+        if self.role.preflight.is_none() {
+            return Ok(Vec::new());
+        }
+        let context = variables.over(&self.role.defaults).context(&[], true);
+        let said = self.templates.text(Kind::Text, PREFLIGHT, &context)?;
+        let lines = said.lines().map(str::trim).filter(|line| !line.is_empty());
+        Ok(lines.take(MOST_COMPLAINTS).map(|line| text::line(line, 600)).collect())
+    }
+
     pub fn render(&self, variables: &Variables) -> Result<Arc<Rendered>> {
         if let Some(fixed) = &self.fixed {
             return Ok(fixed.clone());
         }
+        let variables = &variables.over(&self.role.defaults);
         // With masks first, so that no mistake can quote a secret.
-        let unread: &[&str] = if self.needs.secrets { &[] } else { &["secrets"] };
+        let unread: &[&str] = if self.needs.secrets { &[] } else { &SECRET };
         let mut rendered =
             self.without_certificates(&variables.context(unread, true), self.needs.secrets)?;
         if self.needs.secrets {
             let real = self.without_certificates(&variables.context(&[], false), false);
             rendered = self.with_secrets(rendered, real)?;
         }
-        // A machine says what its facts are, and must not choose what it is certified to be.
-        let context = variables.context(&["facts", "secrets"], false);
+        let context = variables.declared();
         for (name, wanted) in &self.role.certificates {
             let render = |template: &str| self.templates.text(Kind::Text, template, &context);
             rendered.part.certificates.push(certificates::render(name, wanted, render)?);
@@ -174,14 +194,12 @@ impl Compiled {
             agent.filter(|it| it["name"] == "lariat-agent.service" && it["enabled"] == false);
         mistakes.extend(agent.map(|unit| unit.mistake("a role cannot disable the agent")));
 
-        let shell = |name: &str, text: &String| match is_template {
-            true => self.templates.text(Kind::Shell, name, context),
-            false => Ok(text.clone()),
-        };
-        if let Some(Check { command, seconds }) = &role.check {
-            part.check = Some(Check { command: shell(CHECK, command)?, seconds: *seconds });
+        let mut commands = Commands::of(role);
+        for (name, text) in commands.texts().into_iter().filter(|_| is_template) {
+            *text = self.templates.text(Kind::Shell, &name, context)?;
         }
-        let command = role.command.as_ref().map(|command| shell(COMMAND, command)).transpose()?;
+        let command = commands.bootstrap;
+        (part.check, part.tasks) = (commands.check, commands.tasks);
         let size = json!(part).to_string().len() * 3 / 4;
         let (real, masked) = (document.clone(), document);
         unless_any(mistakes, Rendered { part, command, real, masked, claims, size })

@@ -10,7 +10,8 @@ use minijinja::{
 };
 
 use crate::{
-    Mistake, filters,
+    Mistake,
+    filters::{self, refusal},
     veil::{JSON, VALUE, unveil, veil},
     yaml::Lines,
 };
@@ -171,10 +172,6 @@ fn environment(kind: Kind, sources: Arc<BTreeMap<String, String>>) -> Environmen
         }),
     }
     env
-}
-
-fn refusal(why: &'static str) -> Error {
-    Error::new(ErrorKind::InvalidOperation, why)
 }
 
 fn text_of(value: &Value) -> Result<String, Error> {

@@ -1,6 +1,6 @@
 //! Roles and secrets, from their files.
 
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 
 use super::*;
 
@@ -78,4 +78,29 @@ fn a_secret_is_never_taken_from_the_command_line_or_printed() {
     site.ok("secret set other env=BMC_PASSWORD");
     site.refuses("secret rotate other", &["not generated"]);
     assert!(!(site.ok("secret list") + &site.ok("secret show other")).contains(PASSWORD));
+}
+
+#[test]
+fn a_login_gets_its_key_here_and_only_its_owner_can_read_it() {
+    let site = Site::new();
+    site.write("login.j2", "{{ login.key }}{{ login.certificate }}");
+    let login = r#"{ca: db, common_name: ops, text: '{% include "login.j2" %}'}"#;
+    site.write("db.yaml", format!("version: 1\nroles:\n  db:\n    login: {login}\n"));
+    site.ok("apply -f db.yaml");
+    site.ok("host set node01 roles=[db]");
+    site.refuses("role login db --out none/login.pem", &["cannot write in"]);
+    site.ok("role login db --out login.pem");
+    assert_eq!(site.path("login.pem").metadata().unwrap().mode() & 0o777, 0o600);
+    let public_key = |arguments: [&str; 3]| {
+        succeeds(Command::new("openssl").args(arguments).arg(site.path("login.pem")))
+    };
+    let certified = public_key(["x509", "-pubkey", "-in"]);
+    assert!(certified.starts_with(&public_key(["pkey", "-pubout", "-in"])), "{certified}");
+
+    let before = site.ok("ca show db");
+    assert!(site.ok("ca replace db").contains("again"));
+    assert_eq!(site.ok("ca show db").matches("BEGIN").count(), 2);
+    assert!(site.ok("ca replace db --wait").contains("step 3 of 3"));
+    let after = site.ok("ca show db");
+    assert!(after != before && after.matches("BEGIN").count() == 1);
 }

@@ -35,10 +35,12 @@ pub(super) async fn obtain(
 ) -> (Option<Issued>, Result<()>) {
     let file = Shelf::Certificates.file(name(role, wanted));
     let old: Option<Issued> = state.read_json(&file).ok().flatten();
-    // At two thirds of its life, or if the clock was far ahead when it was signed.
-    let fresh = SignedDuration::from_hours(-24)
-        ..SignedDuration::from_hours(16 * i64::from(wanted.subject.days));
-    if old.as_ref().is_some_and(|old| fresh.contains(&Timestamp::now().duration_since(old.at))) {
+    // It is also due if the clock was far ahead when it was signed.
+    let is_fresh = |old: &Issued| {
+        let fresh = SignedDuration::from_hours(-24)..renewal_age(wanted.subject.days, &old.key);
+        fresh.contains(&Timestamp::now().duration_since(old.at))
+    };
+    if old.as_ref().is_some_and(is_fresh) {
         return (old, Ok(()));
     }
     let renewed = async {
@@ -59,12 +61,22 @@ pub(super) async fn obtain(
     }
 }
 
+/// From a half to two thirds of its life, as the key happens to say. A cluster's certificates are
+/// all signed together, and its members must not all restart together.
+fn renewal_age(days: u16, key: &str) -> SignedDuration {
+    let [high, low, ..] = hash::of_json(&key).0;
+    let day = SignedDuration::from_hours(12)
+        + SignedDuration::from_hours(4) * i32::from(u16::from_be_bytes([high, low])) / 65_536;
+    day * i32::from(days)
+}
+
 pub(super) fn paths(wanted: &Certificate) -> impl Iterator<Item = &String> {
     [&wanted.key, &wanted.certificate].into_iter().chain(&wanted.ca_certificate)
 }
 
 pub(super) fn nodes(wanted: &Certificate, issued: Issued) -> impl Iterator<Item = Node> {
     let Issued { key, signed: Signed { certificate, ca_certificate }, .. } = issued;
+    let ca_certificate = wanted.trusted.clone().unwrap_or(ca_certificate);
     let key_mode = if wanted.group.is_some() { 0o640 } else { 0o600 };
     let files = [(key, key_mode), (certificate, 0o644), (ca_certificate, 0o644)];
     paths(wanted).zip(files).map(|(path, (text, mode))| Node {
@@ -76,4 +88,17 @@ pub(super) fn nodes(wanted: &Certificate, issued: Issued) -> impl Iterator<Item 
         // A diff of base64 tells nobody anything.
         secret: true,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn certificates_of_one_age_are_renewed_on_different_days() {
+        let days = (0..200).map(|key| renewal_age(90, &key.to_string()).as_hours() / 24);
+        assert_eq!(BTreeSet::from_iter(days), BTreeSet::from_iter(45..60));
+    }
 }

@@ -1,6 +1,7 @@
 mod butane;
 mod properties;
 mod refusals;
+mod requirements;
 mod templates;
 mod together;
 

@@ -1,4 +1,4 @@
-//! Reports, runs, enrollment and the roles' CAs, and what agents ask about their roles.
+//! Reports, runs, enrollment and clients, and what agents ask about their roles.
 
 use axum::{
     Extension, Json, Router,
@@ -10,7 +10,7 @@ use axum::{
 use futures_util::StreamExt;
 use lariat_model::{
     HostName, Name, agent,
-    api::{Authority, ClientRequest, ClientView, EnrollReply, Page, Told},
+    api::{ClientRequest, ClientView, EnrollReply, Page, Told},
     report::{Recap, Report, Run},
     revision::{self, Assignment, Revision, Sign, Signed, Watch},
 };
@@ -24,7 +24,7 @@ use crate::{
     clients,
     http::{Body, Parsed, files},
     provision::{credentials::Caller, enrollment, updates},
-    reports, roles, upkeep,
+    reports, upkeep,
 };
 
 /// After an upgrade every agent wants the new one. The others ask again at their next check-in.
@@ -36,8 +36,6 @@ pub(super) fn routes() -> Router<App> {
         .route("/hosts/{name}/configure", post(configure))
         .route("/hosts/{name}/enroll", post(enroll))
         .route("/recap", get(recap))
-        .route("/secrets/{name}/rotate", post(rotate))
-        .route("/authorities", get(authorities))
         .route("/clients", get(list_clients))
         .route("/clients/{name}", post(issue).delete(revoke))
 }
@@ -87,22 +85,6 @@ async fn recap(
 ) -> Result<Json<Page<Recap>>> {
     let all = reports::recap(&app, &operator, &paging.q).await?;
     Ok(Json(paging.by_name(all, |recap| recap.name.to_string())))
-}
-
-async fn rotate(
-    State(app): State<App>,
-    operator: Operator,
-    Parsed(name): Parsed<Name>,
-) -> Result<StatusCode> {
-    roles::rotate_secret(&app, &operator, &name).await.map(|()| StatusCode::NO_CONTENT)
-}
-
-async fn authorities(
-    State(app): State<App>,
-    operator: Operator,
-    paging: Paging,
-) -> Result<Json<Page<Authority>>> {
-    Ok(Json(paging.by_name(roles::authorities(&app, &operator).await?, |it| it.name.to_string())))
 }
 
 async fn list_clients(

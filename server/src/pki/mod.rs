@@ -93,13 +93,14 @@ impl Ca {
         key: &AgentKey,
         subject: &Subject,
         now: Timestamp,
+        life: SignedDuration,
     ) -> Result<String, rcgen::Error> {
         let purpose = |usage: &Usage| match usage {
             Usage::Server => ExtendedKeyUsagePurpose::ServerAuth,
             Usage::Client => ExtendedKeyUsagePurpose::ClientAuth,
         };
-        let days = subject.days.into();
-        let mut params = leaf(&subject.common_name, ExtendedKeyUsagePurpose::ClientAuth, now, days);
+        let mut params = leaf(&subject.common_name, ExtendedKeyUsagePurpose::ClientAuth, now, 0);
+        params.not_after += life.unsigned_abs();
         params.extended_key_usages = subject.usages.iter().map(purpose).collect();
         params.subject_alt_names = CertificateParams::new(subject.names.clone())?.subject_alt_names;
         if let Some(organization) = &subject.organization {

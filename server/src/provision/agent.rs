@@ -214,6 +214,11 @@ async fn bootstrap_roles(
     host: &HostRow,
     build: &BuildRow,
 ) -> Result<Result<FirstBoot, Input>> {
+    let complaints = roles::preflight(app, tx, host).await?;
+    if !complaints.is_empty() {
+        let remedy = "mend that or take the role away, then provision again";
+        return Ok(Err(failure(complaints.join("\n"), remedy)));
+    }
     let roles = match roles::first_boot(app, tx, host).await? {
         Ok(roles) => roles,
         Err((error, _)) => {

@@ -1,4 +1,5 @@
 //! The roles in `boot-templates/roles/`. Each is a folder, with its keys in `role.yaml`.
+//! A file in `common/` goes with each role that names it.
 
 use std::collections::BTreeMap;
 
@@ -21,16 +22,23 @@ pub(crate) fn all(app: &App) -> Result<BTreeMap<Name, Role>> {
         for (path, text) in &files {
             match path.strip_prefix(&prefix) {
                 None | Some("role.yaml") => {}
-                file if file == role.file_name() => role.text = Some(text.clone()),
-                Some(file) => {
-                    role.files.insert(
-                        file.into(),
-                        RoleFile { text: Some(text.clone()), ..RoleFile::default() },
-                    );
+                name if name == role.file_name() => role.text = Some(text.clone()),
+                Some(name) => _ = role.files.insert(name.into(), file(text)),
+            }
+        }
+        let mut unread: Vec<_> = files.iter().filter(|(it, _)| it.starts_with(&prefix)).collect();
+        while let Some((_, naming)) = unread.pop() {
+            for (path, text) in files.iter().filter(|(path, _)| path.starts_with("common/")) {
+                if naming.contains(path) && role.files.insert(path.clone(), file(text)).is_none() {
+                    unread.push((path, text));
                 }
             }
         }
         roles.insert(name.parse()?, role);
     }
     Ok(roles)
+}
+
+fn file(text: &str) -> RoleFile {
+    RoleFile { text: Some(text.into()), ..RoleFile::default() }
 }

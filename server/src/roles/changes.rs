@@ -150,6 +150,7 @@ fn entries_of(part: Part) -> Vec<(String, Entry)> {
         groups,
         certificates,
         check,
+        tasks,
         kernel_args,
         first_boot,
         ..
@@ -164,7 +165,11 @@ fn entries_of(part: Part) -> Vec<(String, Entry)> {
     let mut add =
         |what: &str, name: &str, entry| all.push((format!("{what} {name} (role {role})"), entry));
     units.iter().for_each(|unit| add("unit", &unit.name, Entry::of(json!(unit))));
-    certificates.iter().for_each(|it| add("certificate", it.name.as_str(), Entry::of(json!(it))));
+    for mut it in certificates {
+        it.trusted = it.trusted.map(|pem| sha256(pem).to_string());
+        add("certificate", it.name.as_str(), Entry::of(json!(it)));
+    }
+    tasks.iter().for_each(|it| add("task", it.name.as_str(), guarded(json!(it), None)));
     kernel_args
         .iter()
         .for_each(|(arg, is_on)| add("kernel argument", arg, Entry::of(json!({"present": is_on}))));

@@ -28,6 +28,11 @@ pub(crate) async fn first_boot(
     Ok(rendered.map(FirstBoot).map_err(|unrendered| (unrendered.error, unrendered.waiting)))
 }
 
+/// What any of the host's roles has against the machine, by the facts that it has just sent.
+pub(crate) async fn preflight(app: &App, tx: &mut Tx, host: &HostRow) -> Result<Vec<String>> {
+    Workshop::open(app, tx).await?.preflight(tx, host).await
+}
+
 impl FirstBoot {
     pub(crate) fn other_disks(&self) -> &[String] {
         &self.0.other_disks
@@ -52,8 +57,13 @@ impl FirstBoot {
         let of_base: Vec<&str> = of_base.filter_map(|file| file["path"].as_str()).collect();
         let made = self.0.roles.iter().flat_map(|role| role.new_paths());
         let made = made.filter(|path| !of_base.contains(path)).map(String::from).collect();
-        // Only the agent has certificates signed and runs checks.
-        let done = |part: &Part| Part { certificates: Vec::new(), check: None, ..part.clone() };
+        // Only the agent has certificates signed, and runs checks and tasks.
+        let done = |part: &Part| Part {
+            certificates: Vec::new(),
+            check: None,
+            tasks: Vec::new(),
+            ..part.clone()
+        };
         let seed = Seed { parts: self.0.roles.iter().map(|role| done(&role.part)).collect(), made };
         let source = lariat_render::data_url(json!(seed).to_string().as_bytes());
 

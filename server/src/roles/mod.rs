@@ -2,11 +2,16 @@
 //!
 //! [`lariat_render`] says what a role means. Here it is given its variables, and the result stored.
 
+mod authorities;
 mod built_in;
 mod changes;
 mod first_boot;
+mod login;
+mod order;
 mod secrets;
+mod shared_keys;
 mod show;
+mod spread;
 mod staging;
 mod targets;
 mod variables;
@@ -14,17 +19,20 @@ mod workshop;
 
 use std::collections::BTreeMap;
 
+pub(crate) use authorities::{authorities, replace_authority, signer};
 pub(crate) use built_in::all as built_in;
 pub(crate) use changes::{Revisions, diff};
-pub(crate) use first_boot::{FirstBoot, first_boot};
+pub(crate) use first_boot::{FirstBoot, first_boot, preflight};
 use lariat_model::{
     Name,
     access::Level,
-    api::{Authority, RoleStatus, RoleView, View},
+    api::{RoleStatus, RoleView, View},
 };
+pub(crate) use login::login;
 pub use secrets::{rotate_secret, secrets};
 pub(crate) use secrets::{seal_secret, secret_values};
 pub(crate) use show::show;
+pub(crate) use spread::{Refresh, refresh};
 pub(crate) use staging::open_rollout;
 pub(crate) use targets::{Upkeep, keep_up, retarget, target};
 
@@ -49,9 +57,4 @@ pub async fn roles(app: &App, operator: &Operator) -> Result<Vec<RoleView>> {
         View { name, declared: role, status }
     };
     Ok(all.into_iter().map(view).collect())
-}
-
-pub(crate) async fn authorities(app: &App, operator: &Operator) -> Result<Vec<Authority>> {
-    operator.needs_site(Level::Viewer)?;
-    Ok(app.store.read().await?.authorities().await?)
 }

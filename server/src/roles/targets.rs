@@ -32,6 +32,8 @@ use crate::{
     vault::{Purpose, sha256},
 };
 
+const MOST_TOLD: usize = 100;
+
 /// After an edit, in its transaction. It is refused if it breaks a host's roles. Gives the
 /// rollouts that it began.
 pub(crate) async fn retarget(app: &App, tx: &mut Tx, actor: Actor<'_>) -> Result<Vec<i64>> {
@@ -42,13 +44,15 @@ pub(crate) async fn retarget(app: &App, tx: &mut Tx, actor: Actor<'_>) -> Result
             by_error.entry(line.into()).or_default().push(host.declared.name.clone());
         }
     }
-    let told = by_error.iter().take(50).map(|(error, hosts)| match hosts.as_slice() {
+    let told = by_error.iter().take(MOST_TOLD).map(|(error, hosts)| match hosts.as_slice() {
         [one] => format!("host {one}: {error}"),
         [first, rest @ ..] if rest.len() > 2 => {
             format!("host {first} and {} more: {error}", rest.len())
         }
         few => format!("hosts {}: {error}", text::list(few)),
     });
+    let untold = by_error.len().saturating_sub(MOST_TOLD);
+    let told = told.chain((untold > 0).then(|| format!("and {untold} more")));
     match told.collect::<Vec<_>>().join("\n") {
         lines if lines.is_empty() => pass.staging.begin(app, tx, actor).await,
         lines => Err(Error::Invalid(lines)),
@@ -145,7 +149,6 @@ struct Pass<'a> {
 impl<'a> Pass<'a> {
     async fn open(app: &'a App, tx: &mut Tx, cause: Cause) -> Result<Self> {
         let workshop = Workshop::open(app, tx).await?;
-        workshop.make_authorities(tx).await?;
         let staging = Staging::open(tx, cause, &workshop.roles).await?;
         Ok(Self { app, workshop, staging, results: HashMap::new(), parts: HashMap::new() })
     }
@@ -156,6 +159,7 @@ impl<'a> Pass<'a> {
         tx: &mut Tx,
         hosts: &'h [HostRow],
     ) -> Result<Vec<(&'h HostRow, String)>> {
+        self.workshop.make_keys(tx, hosts).await?;
         let mut broken = Vec::new();
         for host in hosts {
             let (keys, old) = (self.workshop.catalog.effective(&host.declared.spec), &host.config);

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use lariat_model::{Name, inventory::Effective};
+use lariat_model::{
+    Name,
+    inventory::{Effective, Subnet},
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -21,6 +24,7 @@ pub(super) fn host(catalog: &Catalog, host: &HostRow, keys: &Effective) -> Value
         "group": declared.spec.group,
         "roles": keys.roles,
         "macs": declared.spec.macs,
+        "subnets": keys.subnets,
         "addresses": declared.addresses,
         "own_addresses": keys.node_subnets(&catalog.subnets).filter_map(address_in).collect::<Vec<_>>(),
         "address": keys.boot_subnet(&catalog.subnets).and_then(address_in),
@@ -36,6 +40,11 @@ pub(super) fn own(
 ) -> [(&'static str, Value); 3] {
     let network = config::network_of(catalog, &row.declared, keys);
     [("host", host(catalog, row, keys)), ("params", json!(keys.params)), ("network", network)]
+}
+
+pub(super) fn subnets(catalog: &Catalog) -> Value {
+    let keys = |Subnet { cidr, purpose, gateway, dns, ntp, .. }: &Subnet| json!({"cidr": cidr, "purpose": purpose, "gateway": gateway, "dns": dns, "ntp": ntp});
+    catalog.subnets.iter().map(|(name, subnet)| (name.to_string(), keys(subnet))).collect()
 }
 
 /// Lists are in the order of the hosts' names. A group or a role with no hosts has an empty one.

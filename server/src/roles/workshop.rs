@@ -1,30 +1,34 @@
 //! Renders hosts' roles as the inventory stands in one transaction. What hosts share is read, and
 //! each role compiled, only once and only if some host needs it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use lariat_model::{
     Digest, Name,
     agent::Stage,
-    api::Authority,
     inventory::{Effective, Role},
 };
 use lariat_render::{Compiled, Needs, Rendered, Variables};
 use secrecy::ExposeSecret;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{built_in, secret_values, variables};
+use super::{authorities, built_in, order::ordered, secret_values, shared_keys, spread, variables};
 use crate::{
-    App, Result, facts,
-    pki::{self, Ca},
-    store::{Catalog, HostRow, Tx},
-    vault::{Purpose, sha256},
+    App, Error, Result, facts,
+    store::{Catalog, Counters, HostRow, StoredAuthority, Tx},
+    vault::sha256,
 };
 
 pub(super) struct Workshop<'a> {
     app: &'a App,
     pub(super) catalog: Catalog,
     pub(super) roles: BTreeMap<Name, Role>,
+    declared: BTreeSet<Name>,
+    counters: BTreeMap<Name, Counters>,
+    authorities: BTreeMap<Name, StoredAuthority>,
     /// Each with the digest of its keys and files.
     compiled: BTreeMap<Name, (Digest, Result<Compiled, Vec<String>>)>,
     shared: Variables,
@@ -48,36 +52,68 @@ pub(super) struct Unrendered {
 
 impl<'a> Workshop<'a> {
     pub(super) async fn open(app: &'a App, tx: &mut Tx) -> Result<Self> {
-        let mut roles = built_in(app)?;
-        roles.extend(tx.book().await?.roles);
-        let (catalog, shared) = (tx.catalog().await?, Variables::default());
+        let (mut roles, book) = (built_in(app)?, tx.book().await?);
+        let declared = book.roles.keys().cloned().collect();
+        roles.extend(book.roles);
         Ok(Self {
             app,
-            catalog,
+            catalog: tx.catalog().await?,
             roles,
+            declared,
+            counters: tx.role_counters().await?,
+            authorities: tx.authorities().await?,
             compiled: BTreeMap::new(),
-            shared,
+            shared: Variables::default(),
             digests: BTreeMap::new(),
         })
     }
 
-    /// Makes each CA that a role names, if there is none yet. The inventory must be locked.
-    pub(super) async fn make_authorities(&self, tx: &mut Tx) -> Result<()> {
-        let wanted = self.roles.values().flat_map(|role| role.certificates.values());
-        for name in wanted.map(|certificate| &certificate.ca).collect::<Vec<_>>() {
-            if tx.authority(name).await?.is_none() {
-                let created_at = self.app.now();
-                let (certificate, key) =
-                    Ca::generate(name.as_str(), created_at).map_err(pki::unsigned)?;
-                let sealed = self.app.vault.seal(Purpose::RoleCaKey, &key);
-                tx.add_authority(
-                    &Authority { name: name.clone(), created_at, certificate },
-                    &sealed,
-                )
-                .await?;
-            }
+    pub(super) fn role(&self, name: &Name) -> Result<&Role> {
+        self.roles
+            .get(name)
+            .ok_or_else(|| Error::NotFound(format!("there is no role named {name}")))
+    }
+
+    pub(super) fn counters_of(&self, role: &Name) -> Counters {
+        self.counters.get(role).copied().unwrap_or_default()
+    }
+
+    /// Those that have a certificate from the CA, or whose templates may read its own.
+    pub(super) fn roles_trusting(&mut self, ca: &Name) -> Vec<Name> {
+        let mut names: Vec<Name> = self.roles.keys().cloned().collect();
+        names.retain(|name| {
+            self.compile(name).1.as_ref().is_ok_and(|it| {
+                it.needs.authorities || it.role.certificates.values().any(|it| it.ca == *ca)
+            })
+        });
+        names
+    }
+
+    /// Makes the CAs and shared keys that roles name: built-in roles, once a group or one of these
+    /// hosts has them. The inventory must be locked.
+    pub(super) async fn make_keys(&mut self, tx: &mut Tx, hosts: &[HostRow]) -> Result<()> {
+        let lists = self.catalog.groups.values().map(|group| &group.roles);
+        let lists = lists.chain(hosts.iter().map(|host| &host.declared.spec.roles));
+        let names: BTreeSet<&Name> = lists.flatten().flatten().chain(&self.declared).collect();
+        let (mut cas, mut keys) = (BTreeSet::new(), BTreeSet::new());
+        for role in names.into_iter().filter_map(|name| self.roles.get(name)) {
+            cas.extend(role.certificates.values().map(|certificate| &certificate.ca));
+            cas.extend(role.login.iter().map(|login| &login.ca));
+            keys.extend(&role.shared_keys);
         }
-        Ok(())
+        authorities::make(self.app, tx, cas, &mut self.authorities).await?;
+        shared_keys::make(self.app, tx, keys).await
+    }
+
+    fn compile(&mut self, name: &Name) -> &(Digest, Result<Compiled, Vec<String>>) {
+        let Counters { restarts, renewals } = self.counters_of(name);
+        self.compiled.entry(name.clone()).or_insert_with(|| {
+            let role = self.roles.get(name).cloned().unwrap_or_default();
+            let after = ordered(std::slice::from_ref(name), &self.roles);
+            let digest = sha256(json!([name, role, restarts, renewals, after]).to_string());
+            let compiled = Compiled::new(name.as_str(), role).map_err(|all| told(name, &all));
+            (digest, after.map_err(|why| vec![why]).and(compiled))
+        })
     }
 
     /// Readies what these roles need, and gives that with a digest that changes when it does.
@@ -88,16 +124,16 @@ impl<'a> Workshop<'a> {
     ) -> Result<(Needs, Vec<Digest>)> {
         let (mut needs, mut digests) = (Needs::default(), Vec::new());
         for name in names {
-            let (digest, compiled) = self.compiled.entry(name.clone()).or_insert_with(|| {
-                let role = self.roles.get(name).cloned().unwrap_or_default();
-                let digest = sha256(json!([name, role]).to_string());
-                (digest, Compiled::new(name.as_str(), role).map_err(|all| told(name, &all)))
-            });
+            let (digest, compiled) = self.compile(name);
             digests.push(*digest);
             needs = needs | compiled.as_ref().map_or_else(|_| Needs::default(), |role| role.needs);
         }
-        let wanted =
-            [("authorities", needs.host), ("secrets", needs.secrets), ("hosts", needs.fleet)];
+        let wanted = [
+            ("authorities", needs.host),
+            ("secrets", needs.secrets),
+            ("hosts", needs.fleet),
+            ("artifacts", needs.artifacts),
+        ];
         for (name, is_needed) in wanted {
             if is_needed && !self.digests.contains_key(name) {
                 self.share(tx, name).await?;
@@ -112,17 +148,18 @@ impl<'a> Workshop<'a> {
             "hosts" => {
                 variables::fleet(&self.catalog, self.roles.keys(), &tx.hosts().await?).into()
             }
+            "artifacts" => vec![(name, crate::artifacts::variable(&self.catalog))],
             "secrets" => {
                 let all = secret_values(self.app, tx).await?;
                 let open =
                     all.iter().map(|(name, it)| (name.to_string(), json!(it.expose_secret())));
-                vec![(name, Value::Object(open.collect()))]
+                let keys = shared_keys::variable(self.app, tx).await?;
+                vec![(name, Value::Object(open.collect())), ("shared_keys", keys)]
             }
             _ => {
-                let all = tx.authorities().await?.into_iter();
-                let pems: Map<_, _> =
-                    all.map(|it| (it.name.to_string(), it.certificate.into())).collect();
-                vec![(name, pems.into())]
+                let all = self.authorities.iter();
+                let pems = all.map(|(name, it)| (name.to_string(), authorities::trusted(it)));
+                vec![(name, pems.collect()), ("subnets", variables::subnets(&self.catalog))]
             }
         };
         self.digests.insert(name, self.app.vault.fingerprint(&json!(values).to_string()));
@@ -130,19 +167,15 @@ impl<'a> Workshop<'a> {
         Ok(())
     }
 
-    /// In production all of the host's roles, and at bootstrap those that go into the first boot.
-    pub(super) async fn render(
+    /// What these roles see for the host, and whether its agent has sent facts.
+    async fn variables(
         &mut self,
         tx: &mut Tx,
-        host: &HostRow,
-        keys: &Effective,
+        (host, keys): (&HostRow, &Effective),
+        names: &[Name],
         stage: Stage,
-    ) -> Result<Result<HostRoles, Unrendered>> {
-        let mut names = keys.roles.clone();
-        names.retain(|it| {
-            stage == Stage::Production || self.roles.get(it).is_some_and(Role::is_bootstrap)
-        });
-        let (needs, _) = self.prepare(tx, &names).await?;
+    ) -> Result<(Variables, bool)> {
+        let (needs, _) = self.prepare(tx, names).await?;
         let (mut variables, mut has_agents_facts) = (self.shared.clone(), false);
         if needs.host {
             variables.set("stage", &json!(stage));
@@ -155,19 +188,85 @@ impl<'a> Workshop<'a> {
             (steady, has_agents_facts) = facts::steady(tx, host.id).await?;
             variables.set("facts", &steady);
         }
+        Ok((variables, has_agents_facts))
+    }
+
+    pub(super) async fn compiled_for(
+        &mut self,
+        tx: &mut Tx,
+        host: &HostRow,
+        name: &Name,
+    ) -> Result<(&Compiled, Variables)> {
+        let (keys, names) = (self.catalog.keys_of(host), std::slice::from_ref(name));
+        let (variables, _) = self.variables(tx, (host, &keys), names, Stage::Production).await?;
+        let compiled = self.compile(name).1.as_ref();
+        Ok((compiled.map_err(|all| Error::Conflict(all.join("\n")))?, variables))
+    }
+
+    /// What the preflights of the host's roles say against it.
+    pub(super) async fn preflight(&mut self, tx: &mut Tx, host: &HostRow) -> Result<Vec<String>> {
+        let mut all = Vec::new();
+        for name in self.catalog.keys_of(host).roles {
+            if self.roles.get(&name).is_some_and(|role| role.preflight.is_some()) {
+                let (role, variables) = self.compiled_for(tx, host, &name).await?;
+                all.extend(complaints(&name, role.preflight(&variables).unwrap_or_default()));
+            }
+        }
+        Ok(all)
+    }
+
+    /// Adds what operators have asked of the role, and the CAs as they stand.
+    fn refreshed(&self, name: &Name, mut role: Arc<Rendered>) -> Arc<Rendered> {
+        let Counters { restarts, renewals } = self.counters_of(name);
+        if restarts == 0 && role.part.certificates.is_empty() {
+            return role;
+        }
+        let part = &mut Arc::make_mut(&mut role).part;
+        if restarts > 0 {
+            spread::add_restarts(part, restarts);
+        }
+        for certificate in &mut part.certificates {
+            let ca = self.authorities.get(&certificate.subject.ca);
+            let generation = renewals + ca.map_or(0, |ca| ca.generation);
+            certificate.subject.generation = generation.try_into().unwrap_or(u32::MAX);
+            certificate.trusted = ca.map(authorities::trusted);
+        }
+        role
+    }
+
+    /// In production all of the host's roles, and at bootstrap those that go into the first boot.
+    pub(super) async fn render(
+        &mut self,
+        tx: &mut Tx,
+        host: &HostRow,
+        keys: &Effective,
+        stage: Stage,
+    ) -> Result<Result<HostRoles, Unrendered>> {
+        // A role whose `after` is wrong says so itself, below.
+        let mut names = ordered(&keys.roles, &self.roles).unwrap_or_else(|_| keys.roles.clone());
+        let is_production = stage == Stage::Production;
+        names.retain(|it| is_production || self.roles.get(it).is_some_and(Role::is_bootstrap));
+        let (variables, has_agents_facts) = self.variables(tx, (host, keys), &names, stage).await?;
 
         let (mut roles, mut faults) =
             (vec![Arc::new(Rendered::ssh_keys(&keys.ssh_keys))], Vec::new());
         let mut waiting = !has_agents_facts;
         for name in &names {
             let Some((_, compiled)) = self.compiled.get(name) else { continue };
-            let compiled = compiled.as_ref().map_err(Vec::clone);
-            let rendered =
-                compiled.and_then(|role| role.render(&variables).map_err(|all| told(name, &all)));
-            let has_missed_a_fact = variables.take_missed_a_fact();
+            let mistaken = |all: Vec<_>| (told(name, &all), variables.take_missed_a_fact());
+            let rendered = compiled.as_ref().map_err(|all| (all.clone(), false)).and_then(|role| {
+                let said = role.preflight(&variables).map_err(mistaken)?;
+                variables.take_missed_a_fact();
+                match said.is_empty() || !is_production {
+                    true => role.render(&variables).map_err(mistaken),
+                    false => Err((complaints(name, said), false)),
+                }
+            });
+            variables.take_missed_a_fact();
             match rendered {
-                Ok(rendered) => roles.push(rendered),
-                Err(more) => {
+                Ok(role) if is_production => roles.push(self.refreshed(name, role)),
+                Ok(role) => roles.push(role),
+                Err((more, has_missed_a_fact)) => {
                     waiting &= has_missed_a_fact;
                     faults.extend(more);
                 }
@@ -188,6 +287,10 @@ impl<'a> Workshop<'a> {
     }
 }
 
-fn told(role: &Name, mistakes: &[lariat_render::Mistake]) -> Vec<String> {
+fn complaints(role: &Name, said: Vec<String>) -> Vec<String> {
+    said.iter().map(|line| format!("role {role}: {line}")).collect()
+}
+
+pub(super) fn told(role: &Name, mistakes: &[lariat_render::Mistake]) -> Vec<String> {
     mistakes.iter().map(|mistake| format!("role {role}: {mistake}")).collect()
 }

@@ -1,9 +1,15 @@
 //! Roles: from the inventory to a node's files.
 
 mod agent;
+mod artifacts;
 mod bootstrap;
+mod control_plane;
+mod departure;
 mod enrollment;
+mod keys;
+mod preflight;
 mod rendering;
+mod tasks;
 mod trust;
 
 use lariat_model::revision::routes;

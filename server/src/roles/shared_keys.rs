@@ -1,0 +1,41 @@
+//! Key pairs that all of a role's hosts have, such as one that signs tokens.
+
+use std::collections::BTreeSet;
+
+use lariat_model::Name;
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use crate::{
+    App, Error, Result, pki,
+    store::{SharedKey, Tx},
+    vault::Purpose,
+};
+
+/// Makes those that there are none of yet. The inventory must be locked.
+pub(super) async fn make(app: &App, tx: &mut Tx, names: BTreeSet<&Name>) -> Result<()> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    let known = tx.shared_keys().await?;
+    for name in names.into_iter().filter(|name| !known.contains_key(name)).collect::<Vec<_>>() {
+        let pair = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(pki::unsigned)?;
+        let sealed_key = app.vault.seal(Purpose::SharedKey, &pair.serialize_pem().into());
+        tx.add_shared_key(name, &SharedKey { public_key: pair.public_key_pem(), sealed_key })
+            .await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn variable(app: &App, tx: &mut Tx) -> Result<Value> {
+    let open = |(name, key): (Name, SharedKey)| {
+        let lost = || Error::Unavailable(format!("secret.key does not open shared key {name}"));
+        let private = app.vault.open(Purpose::SharedKey, &key.sealed_key).ok_or_else(lost)?;
+        Ok((
+            name.to_string(),
+            json!({"private": private.expose_secret(), "public": key.public_key}),
+        ))
+    };
+    tx.shared_keys().await?.into_iter().map(open).collect()
+}
