@@ -16,6 +16,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use crate::{
+    artifact,
     client::Client,
     image,
     output::{Output, or_dash},
@@ -124,6 +125,7 @@ fn list(out: Output, kind: Kind, items: &[Value]) -> Result<()> {
             out.table(items, ["NAME", "CIDR", "PURPOSE", "DHCP", "USED", "RESERVED"], subnet_row)
         }
         Kind::Image => image::table(out, items),
+        Kind::Artifact => artifact::table(out, items),
         Kind::Role => roles::role_table(out, items),
         Kind::Secret => roles::secret_table(out, items),
         _ => out.table(items, ["NAME", "IMAGE", "SUBNETS", "HOSTS"], |group: GroupView| {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use lariat_files::{Reach, Resolver, parse};
 use lariat_model::{
     Name, Secret, api,
-    inventory::{Group, Host, Image, Kind, Role, RoleSecret, Subnet},
+    inventory::{Artifact, Group, Host, Image, Kind, Role, RoleSecret, Subnet},
 };
 use reqwest::{Method, StatusCode, header};
 use serde_json::{Map, Value, json};
@@ -42,6 +42,9 @@ pub(crate) async fn run(
         |names: &[&str]| keys.iter().any(|key| names.iter().any(|it| key.starts_with(it)));
     match kind {
         Kind::Secret => current.clear(),
+        Kind::Artifact if is_typed(&["url=", "file="]) => {
+            current.retain(|key, _| !["url", "file"].contains(&key.as_str()));
+        }
         Kind::Role if is_typed(&["butane=", "ignition="]) => {
             current
                 .retain(|key, _| !["butane", "ignition", "text", "files"].contains(&key.as_str()));
@@ -71,6 +74,11 @@ pub(crate) async fn run(
             let mut image: Image = parse(&yaml)?;
             apply::upload(client, &here.image(&mut image)?).await?;
             json!(image)
+        }
+        Kind::Artifact => {
+            let mut artifact: Artifact = parse(&yaml)?;
+            apply::upload(client, here.artifact(&mut artifact)?.as_slice()).await?;
+            json!(artifact)
         }
         Kind::Host => {
             let mut host: Host = parse(&yaml)?;

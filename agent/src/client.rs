@@ -1,23 +1,34 @@
 //! Calls to the server.
 
-use std::{fs::File, io::Write, net::SocketAddr, time::Duration};
+use std::{
+    fs::File,
+    io::{Seek, Write},
+    net::SocketAddr,
+    time::Duration,
+};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use lariat_model::{
+    Digest, Size,
     agent::{
         Certificate, CheckIn, Config, Executable, Orders, Progress, Renew, Stage, files, routes,
     },
     api::Problem,
+    revision::{self, Fetch},
     text,
 };
 use reqwest::StatusCode;
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::{error::Elapsed, timeout};
 
 use crate::state::State;
 
 /// Orders hold an Ignition config, with whatever files the operator put in it.
 const LARGEST_REPLY: usize = 32 << 20;
 const LARGEST_DOWNLOAD: u64 = 1 << 30;
+/// As much as the server holds.
+const LARGEST_ARTIFACT: u64 = 8 << 30;
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
 
 /// The server understood and said no, so to ask again at once would not help.
@@ -35,6 +46,11 @@ pub(crate) enum CallError {
     #[error("no server answers: {0}")]
     Unanswered(String),
 }
+
+/// The server will send it shortly, and says why not now.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct NotYet(String);
 
 pub(crate) struct Client {
     http: reqwest::Client,
@@ -90,7 +106,7 @@ impl Client {
         tracing::info!("{message}");
         let progress = Progress { message: text::line(message, 400) };
         let call = self.call_once::<()>(routes::PROGRESS, &progress);
-        if !matches!(tokio::time::timeout(Duration::from_secs(10), call).await, Ok(Ok(()))) {
+        if !matches!(timeout(Duration::from_secs(10), call).await, Ok(Ok(()))) {
             tracing::debug!("the server did not take that line");
         }
     }
@@ -150,6 +166,55 @@ impl Client {
         bail!("no server is sending it now");
     }
 
+    /// From the first server that sends all of it: each has its own files. It may be [`NotYet`].
+    pub(crate) async fn artifact(&self, digest: Digest, file: &mut File) -> anyhow::Result<()> {
+        let (mut errors, mut not_yet, mut refusal) = (Vec::new(), None, None);
+        for server in self.servers() {
+            file.set_len(0).and_then(|()| file.rewind())?;
+            match self.artifact_from(server, digest, file).await {
+                Ok(()) => return Ok(()),
+                Err(error) if error.is::<NotYet>() => not_yet = Some(error),
+                Err(error) if error.is::<Refusal>() => refusal = Some(error),
+                Err(error) if error.is::<reqwest::Error>() || error.is::<Elapsed>() => {
+                    errors.push(format!("{server}: {}", error.root_cause()));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Err(not_yet.or(refusal).unwrap_or_else(|| CallError::Unanswered(errors.join("; ")).into()))
+    }
+
+    async fn artifact_from(
+        &self,
+        server: SocketAddr,
+        digest: Digest,
+        file: &mut File,
+    ) -> anyhow::Result<()> {
+        let request = self.http.post(format!("https://{server}{}", revision::routes::ARTIFACT));
+        let request = request.json(&Fetch { digest }).timeout(60 * LONGEST_SILENCE);
+        // The server may first have to hash its copy.
+        let mut reply = timeout(5 * LONGEST_SILENCE, request.send()).await??;
+        let (status, mut size) = (reply.status(), 0);
+        if status != StatusCode::OK {
+            let mut body = Vec::new();
+            while body.len() < 64 << 10
+                && let Some(chunk) = timeout(LONGEST_SILENCE, reply.chunk()).await??
+            {
+                body.extend_from_slice(&chunk);
+            }
+            return Err(match status {
+                StatusCode::SERVICE_UNAVAILABLE => NotYet(reason(&body)).into(),
+                _ => Refusal { status, detail: reason(&body) }.into(),
+            });
+        }
+        while let Some(chunk) = timeout(LONGEST_SILENCE, reply.chunk()).await?? {
+            size += chunk.len() as u64;
+            ensure!(size <= LARGEST_ARTIFACT, "it is larger than {}", Size(LARGEST_ARTIFACT));
+            file.write_all(&chunk).context("cannot keep it under /var/lib/lariat")?;
+        }
+        Ok(())
+    }
+
     fn servers(&self) -> Vec<SocketAddr> {
         let others = self.configured.iter().filter(|server| !self.announced.contains(server));
         self.announced.iter().chain(others).copied().collect()
@@ -184,13 +249,17 @@ fn interpret<R: DeserializeOwned>(
             .map(Ok)
             .map_err(|error| anyhow!("the reply is not understood at column {}", error.column()));
     }
-    let detail = serde_json::from_slice::<Problem>(body)
-        .map_or_else(|_| "no reason was given".into(), |problem| text::line(&problem.detail, 400));
+    let detail = reason(body);
     let busy = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
     if busy || !status.is_client_error() {
         bail!("{detail} ({status})");
     }
     Ok(Err(Refusal { status, detail }))
+}
+
+fn reason(body: &[u8]) -> String {
+    serde_json::from_slice::<Problem>(body)
+        .map_or_else(|_| "no reason was given".into(), |problem| text::line(&problem.detail, 400))
 }
 
 fn https(state: &State, certificate: Option<&str>) -> anyhow::Result<reqwest::Client> {

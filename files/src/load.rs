@@ -22,8 +22,18 @@ use crate::{
     typed,
 };
 
-const KEYS: [&str; 9] =
-    ["version", "domain", "params", "subnets", "images", "roles", "secrets", "groups", "hosts"];
+const KEYS: [&str; 10] = [
+    "version",
+    "domain",
+    "params",
+    "subnets",
+    "images",
+    "artifacts",
+    "roles",
+    "secrets",
+    "groups",
+    "hosts",
+];
 /// For all of the files together, and again for what they name.
 const LARGEST: usize = 32 << 20;
 const MOST_FILES: usize = 10_000;
@@ -170,6 +180,9 @@ impl Loaded {
             subnets: self.things(Kind::Subnet, reach, |_, _| Ok(())),
             images: self.things(Kind::Image, reach, |resolver, image| {
                 resolver.image(image).map(|files| uploads.extend(files))
+            }),
+            artifacts: self.things(Kind::Artifact, reach, |resolver, artifact| {
+                resolver.artifact(artifact).map(|file| uploads.extend(file))
             }),
             roles: self.things(Kind::Role, reach, |resolver, role| {
                 ensure!(

@@ -9,13 +9,13 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use lariat_model::{
     Digest, Secret,
-    inventory::{Host, Image, LARGEST_ANSWER, Role, RoleSecret},
+    inventory::{Artifact, Host, Image, LARGEST_ANSWER, Role, RoleSecret},
 };
 use ring::digest;
 
 use crate::{Reach, role, text};
 
-/// A file that an image names, and that the server must have before the image is applied.
+/// A file that an image or an artifact names, and that the server must have before that is applied.
 #[derive(Debug)]
 pub struct Upload {
     pub digest: Digest,
@@ -80,15 +80,27 @@ impl Resolver<'_> {
         ];
         let mut uploads = Vec::new();
         for (key, file) in files {
-            let Some(file) = file.as_mut().filter(|file| !file.starts_with("sha256:")) else {
-                continue;
-            };
-            let path = self.path(key, &file);
-            let digest = self.reach.read(&path, hash).with_context(|| format!("`{key}`"))?;
-            uploads.push(Upload { digest, path: self.reach.find(&path)? });
-            *file = digest.to_string();
+            uploads.extend(self.upload(key, file)?);
         }
         Ok(uploads)
+    }
+
+    /// Puts a digest in place of the file's path.
+    pub fn artifact(&self, artifact: &mut Artifact) -> Result<Option<Upload>> {
+        let upload = self.upload("file", &mut artifact.file)?;
+        // The server would say the same, but only once the file has been sent.
+        artifact.digest().map_err(anyhow::Error::msg)?;
+        Ok(upload)
+    }
+
+    fn upload(&self, key: &str, file: &mut Option<String>) -> Result<Option<Upload>> {
+        let Some(file) = file.as_mut().filter(|file| !file.starts_with("sha256:")) else {
+            return Ok(None);
+        };
+        let path = self.path(key, &file);
+        let digest = self.reach.read(&path, hash).with_context(|| format!("`{key}`"))?;
+        *file = digest.to_string();
+        Ok(Some(Upload { digest, path: self.reach.find(&path)? }))
     }
 
     fn path(&self, key: &str, given: impl AsRef<Path>) -> PathBuf {

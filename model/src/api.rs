@@ -1,13 +1,18 @@
 //! What the API says beyond the inventory's own keys.
 
+mod artifacts;
 mod images;
 mod roles;
 
 use std::{collections::BTreeMap, net::IpAddr};
 
+pub use artifacts::{ArtifactState, ArtifactStatus};
 pub use images::{BuiltFrom, ImageStatus, ImageVersion, PruneRequest, Pruned, Pull, Release};
 use jiff::Timestamp;
-pub use roles::{Authority, ClientRequest, ClientView, EnrollReply, RoleStatus, SecretStatus};
+pub use roles::{
+    Authority, ClientRequest, ClientView, EnrollReply, LoginReply, LoginRequest, ReplaceAuthority,
+    Replacement, RoleStatus, SecretStatus, Spread,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -19,8 +24,8 @@ use crate::{
     discovery::Sighting,
     hardware::Hardware,
     inventory::{
-        Architecture, BmcUrl, Disk, Effective, Family, Group, Host, Image, Kind, Role, RoleSecret,
-        Subnet,
+        Architecture, Artifact, BmcUrl, Disk, Effective, Family, Group, Host, Image, Kind, Role,
+        RoleSecret, Subnet,
     },
     lifecycle::{Build, HostState},
     plan::Source,
@@ -58,6 +63,7 @@ pub struct View<N, D, S> {
 
 pub type SubnetView = View<Name, Subnet, SubnetStatus>;
 pub type ImageView = View<Name, Image, ImageStatus>;
+pub type ArtifactView = View<Name, Artifact, ArtifactStatus>;
 pub type RoleView = View<Name, Role, RoleStatus>;
 pub type SecretView = View<Name, RoleSecret, SecretStatus>;
 pub type GroupView = View<Name, Group, GroupStatus>;
@@ -72,6 +78,7 @@ fn status_fields(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::Subnet => &["used", "capacity", "reserved"],
         Kind::Image => &["release", "releases", "pull"],
+        Kind::Artifact => &["state", "size", "pulled", "error", "next_try"],
         Kind::Role => &["hosts", "built_in"],
         Kind::Secret => &["changed_at"],
         Kind::Group => &["hosts"],

@@ -42,6 +42,7 @@ pub(crate) fn read(
     if tally.mistakes.is_empty() {
         tally.mistakes = incomplete(&config);
         tally.mistakes.extend(rules::after_merging(&config));
+        tally.mistakes.extend(rules::artifacts(&config, files.role.is_bootstrap()));
     }
     tally.mistakes.dedup_by(|a, b| a == b || (a.what == b.what && a.what == source::too_large()));
     tally.mistakes.truncate(MOST_MISTAKES);

@@ -1,6 +1,7 @@
 //! What Ignition refuses in one value or one entry. It would do so at the first boot, when the old
 //! system is gone. A refusal quotes no value, which could be a secret.
 
+use lariat_model::inventory::ArtifactSource;
 use serde_json::Value;
 
 use crate::{Mistake, json::Json};
@@ -118,6 +119,37 @@ pub(crate) fn after_merging(config: &Value) -> Vec<Mistake> {
     for nodes in ["files", "directories", "links"].map(list) {
         check(nodes, |it| owner(&it["user"]).and(owner(&it["group"])));
     }
+    mistakes
+}
+
+/// Only the agent can fetch an artifact, so none may stand in what is left to Ignition.
+pub(crate) fn artifacts(config: &Value, is_bootstrap: bool) -> Vec<Mistake> {
+    let is_artifact = |it: &&Value| ArtifactSource::parse(it.text("source")).is_some();
+    let mut mistakes = Vec::new();
+    for file in config.list("storage/files") {
+        let resources = || [&file["contents"]].into_iter().chain(file.list("append"));
+        let is_for_ignition = |it: &Value| {
+            it.given("source").is_some() && crate::source::for_agent(it, &Value::Null).is_none()
+        };
+        let why = if !resources().any(|it| is_artifact(&it)) {
+            continue;
+        } else if is_bootstrap {
+            "Ignition writes a bootstrap role's files, and cannot fetch an artifact: move this \
+             file to a role of the production stage"
+        } else if file.text("path").starts_with("/boot/") {
+            "Ignition writes what is under /boot, and cannot fetch an artifact: give a URL"
+        } else if resources().any(is_for_ignition) {
+            "an artifact cannot share a file with a tftp, s3, gs or arn URL"
+        } else {
+            continue;
+        };
+        mistakes.push(file.mistake(why));
+    }
+    let others = ["ignition/config/merge", "ignition/security/tls/certificateAuthorities"];
+    let keys = config.list("storage/luks").iter().map(|luks| &luks["keyFile"]);
+    let others = others.into_iter().flat_map(|list| config.list(list)).chain(keys);
+    let why = "Ignition fetches this, and cannot fetch an artifact: give a URL, or `local`";
+    mistakes.extend(others.filter(is_artifact).map(|it| it.mistake(why)));
     mistakes
 }
 

@@ -5,7 +5,7 @@ use std::io::Read;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use lariat_model::{
     Size,
-    inventory::LARGEST_ROLE,
+    inventory::{ArtifactSource, LARGEST_ROLE},
     revision::{Bytes, Remote, Source},
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -45,6 +45,10 @@ pub(crate) fn inline(resource: &Value) -> Option<Vec<u8>> {
 pub(crate) fn settle(resource: &mut Value) -> Result<(), String> {
     let has_headers = !resource.list("httpHeaders").is_empty();
     let hash = resource["verification"].given("hash");
+    if let Some(artifact) = ArtifactSource::parse(resource.text("source")) {
+        artifact?;
+        return if has_headers { Err("an artifact takes no headers".into()) } else { Ok(()) };
+    }
     match resource.text("source").split_once(':').map(|(scheme, _)| scheme) {
         None if resource.given("source").is_some() => Err("`source` must be a URL".into()),
         None if hash.is_some() || has_headers => Err("`source` is missing".into()),
@@ -101,15 +105,20 @@ pub(crate) fn for_agent(resource: &Value, ignition: &Value) -> Option<Source> {
         "https" => ignition["proxy"].given("httpsProxy"),
         _ => return None,
     };
+    let (gzip, hash) =
+        (resource.text("compression") == "gzip", resource["verification"].given("hash"));
+    let hash = hash.map(|hash| hash.to_lowercase());
+    let plain = Remote { url: url.into(), gzip, hash, ..Remote::default() };
+    if plain.artifact().is_some() {
+        return Some(Source::Remote(Box::new(plain)));
+    }
     let header = |header: &Value| Some((header.given("name")?, header.given("value")?));
     let authorities = ignition.list("security/tls/certificateAuthorities").iter();
     Some(Source::Remote(Box::new(Remote {
-        url: url.into(),
         headers: resource.list("httpHeaders").iter().filter_map(header).collect(),
-        gzip: resource.text("compression") == "gzip",
-        hash: resource["verification"].given("hash").map(|hash| hash.to_lowercase()),
         authorities: authorities.filter_map(inline).map(Bytes).collect(),
         proxy,
         no_proxy: ignition.texts("proxy/noProxy").map(String::from).collect(),
+        ..plain
     })))
 }

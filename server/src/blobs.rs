@@ -1,4 +1,4 @@
-//! Immutable files named by their SHA-256: images and agents.
+//! Immutable files named by their SHA-256: images, artifacts and agents.
 
 use std::{
     collections::{BTreeSet, HashMap},

@@ -57,6 +57,8 @@ pub mod leases;
 mod directory;
 pub mod facts;
 pub mod images;
+
+pub mod artifacts;
 mod ipam;
 
 mod clients;

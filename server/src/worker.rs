@@ -9,8 +9,8 @@ use tokio::{
 };
 
 use crate::{
-    App, Result, directory, images, inventory::census, provision::steps, roles, rollouts, sync,
-    webhooks,
+    App, Result, artifacts, directory, images, inventory::census, provision::steps, roles,
+    rollouts, sync, webhooks,
 };
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -18,6 +18,7 @@ const TRIM_EVERY: Duration = Duration::from_secs(600);
 
 #[derive(PartialEq, Eq, Hash)]
 enum Job {
+    Artifacts,
     Build(i64),
     Pull(String),
     Render,
@@ -81,6 +82,7 @@ async fn look(app: &App, jobs: &mut Jobs) -> Result<()> {
         let (app, job) = (app.clone(), Job::Pull(upstream.to_string()));
         jobs.start(job, async move { images::run_pull(&app, &upstream).await });
     }
+    jobs.start(Job::Artifacts, artifacts::mirror_what_is_due(app.clone()));
     jobs.start(Job::Render, roles::keep_up(app.clone()));
     jobs.start(Job::Rollouts, rollouts::drive(app.clone()));
     jobs.start(Job::Sync, sync::look_if_due(app.clone()));

@@ -1,4 +1,4 @@
-// Subnets, images, groups, roles and secrets, and the address map.
+// Subnets, images, artifacts, groups, roles and secrets, and the address map.
 
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
@@ -122,6 +122,31 @@ scene("an image is added, pulled, deleted and pruned", async ({ t, page }) => {
   await shows(page, "#versions", "nothing");
   await confirm(page, "Prune");
   await shows(page, "#notice", "Removed");
+});
+
+scene("an artifact is mirrored by itself, and a failure says why", async ({ t, page }) => {
+  const mirror = await startMirror(t);
+  const sha256 = createHash("sha256").update(Buffer.alloc(2e6)).digest("hex");
+  await page.goto("/add-artifact?name=tools");
+  await fill(page, { URL: `${mirror.image.mirror}/kernel` });
+  await save(page);
+  assert.match(await errorOf(page, "url"), /needs sha256/);
+  await fill(page, { "SHA-256": sha256 });
+  await save(page);
+  await shows(page, "#artifact-tools", "is corrupt");
+  await submit(page, button(page, "Pull tools"));
+  await shows(page, "#notice", "Began to pull tools");
+
+  await page.goto("/artifacts/tools/edit");
+  await fill(page, { URL: `${mirror.image.mirror}/rootfs` });
+  await save(page);
+  await shows(page, "#artifact-tools", "of 2");
+  mirror.finish();
+  await shows(page, "#artifact-tools", "ready");
+
+  await page.goto("/artifacts/tools/edit");
+  await confirm(page, "Delete");
+  await shows(page, "#artifacts", "No artifacts yet");
 });
 
 scene("files that are uploaded become an image, but only from this session's form", async ({ server, page }) => {

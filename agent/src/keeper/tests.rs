@@ -1,5 +1,6 @@
 //! Files on a real file system, and what units need. The lab has the real systemd.
 
+mod archives;
 mod files;
 mod properties;
 mod units;

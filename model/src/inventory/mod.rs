@@ -1,8 +1,9 @@
-//! What an operator declares: subnets, images, roles, secrets, groups and hosts.
+//! What an operator declares: subnets, images, artifacts, roles, secrets, groups and hosts.
 //!
 //! These types refuse what is wrong in one value. What is wrong between values (an overlap, a
 //! clash, a missing group) is for the server's planner to find.
 
+mod artifact;
 mod bmc;
 mod boot;
 mod discovery;
@@ -18,6 +19,7 @@ mod upkeep;
 
 use std::collections::BTreeMap;
 
+pub use artifact::{Artifact, ArtifactSource};
 pub use bmc::{Bmc, BmcUrl, Fingerprint, SystemId};
 pub use boot::{Architecture, Console, Firmware, KernelArg, LocalBoot, SshKey};
 pub use discovery::{Condition, Discovery, DiscoveryKey, Rule};
@@ -54,6 +56,9 @@ pub struct Inventory {
     #[serde(default, deserialize_with = "named")]
     #[schemars(with = "Option<BTreeMap<Name, Image>>")]
     pub images: BTreeMap<Name, Image>,
+    #[serde(default, deserialize_with = "named", skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<BTreeMap<Name, Artifact>>")]
+    pub artifacts: BTreeMap<Name, Artifact>,
     #[serde(default, deserialize_with = "named")]
     #[schemars(with = "Option<BTreeMap<Name, Group>>")]
     pub groups: BTreeMap<Name, Group>,
@@ -73,7 +78,15 @@ pub struct Inventory {
 
 words! {
     /// The kinds of thing in an inventory.
-    Kind { Subnet = "subnet", Image = "image", Role = "role", Secret = "secret", Group = "group", Host = "host" }
+    Kind {
+        Subnet = "subnet",
+        Image = "image",
+        Artifact = "artifact",
+        Role = "role",
+        Secret = "secret",
+        Group = "group",
+        Host = "host",
+    }
 }
 
 /// The inventory format's version, which is 1.

@@ -28,6 +28,7 @@ pub(crate) fn routes() -> Router<App> {
         .route(routes::PROGRESS, post(progress))
         .route(routes::LEAVE, post(leave))
         .route(routes::REPORT, post(report))
+        .merge(super::artifacts::agent_routes())
         .merge(super::bmc_setup::agent_routes())
         .merge(super::discovery::agent_routes())
         .merge(super::service::agent_routes())

@@ -13,7 +13,9 @@ use lariat_model::{
     HostName, Invalid, Name,
     access::Level,
     api::{self, Action, Applied, Page, View},
-    inventory::{Group, Host, Image, Inventory, Kind, Params, Role, RoleSecret, Subnet, schema},
+    inventory::{
+        Artifact, Group, Host, Image, Inventory, Kind, Params, Role, RoleSecret, Subnet, schema,
+    },
     plan::{Owned, Preview, Terms},
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -23,6 +25,7 @@ use super::paging::Paging;
 use crate::{
     App, Error, Result,
     access::Operator,
+    artifacts,
     http::{Body, Parsed, Path, from_json, read_json},
     inventory::{self, Edit, Expected, Precondition, Renames},
     roles,
@@ -38,6 +41,7 @@ pub(super) fn routes() -> Router<App> {
     Router::new()
         .merge(collection::<Subnet>())
         .merge(collection::<Image>())
+        .merge(collection::<Artifact>())
         .merge(collection::<Role>())
         .merge(collection::<RoleSecret>())
         .merge(collection::<Group>())
@@ -109,6 +113,7 @@ macro_rules! catalog_resource {
 
 catalog_resource!(Subnet, Subnet, inventory::subnets, api::SubnetStatus);
 catalog_resource!(Image, Image, inventory::images, api::ImageStatus);
+catalog_resource!(Artifact, Artifact, artifacts::artifacts, api::ArtifactStatus);
 catalog_resource!(Role, Role, roles::roles, api::RoleStatus);
 catalog_resource!(RoleSecret, Secret, roles::secrets, api::SecretStatus);
 catalog_resource!(Group, Group, inventory::groups, api::GroupStatus);

@@ -15,7 +15,24 @@ use crate::{
 /// Tries in a row that get no further, after which a download is given up.
 const MOST_TRIES: u32 = 4;
 
-pub(super) struct Downloader(Client);
+pub(crate) struct Downloader {
+    client: Client,
+    advice: &'static Advice,
+}
+
+/// The words of an error that depend on what is fetched.
+pub(crate) struct Advice {
+    pub(crate) if_refused: &'static str,
+    pub(crate) if_unreachable: &'static str,
+    /// Where the SHA-256 comes from.
+    pub(crate) voucher: &'static str,
+}
+
+pub(super) const FOR_IMAGES: Advice = Advice {
+    if_refused: "check the image's `stream` or `channel`, `version` and `mirror`",
+    if_unreachable: "give the image a `mirror` or local files",
+    voucher: "the stream's metadata",
+};
 
 enum Trouble {
     Passing(String),
@@ -29,12 +46,17 @@ pub(super) fn resolve(base: &str, location: &str) -> Result<String, String> {
 }
 
 impl Downloader {
-    pub(super) fn new() -> Result<Self, String> {
-        let client = Client::builder()
-            .user_agent(concat!("lariat/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(Duration::from_secs(15))
-            .read_timeout(Duration::from_secs(60));
-        client.build().map(Self).map_err(|error| format!("cannot download: {}", chain(&error)))
+    pub(crate) fn new(advice: &'static Advice) -> Result<Self, String> {
+        let builder = || {
+            Client::builder()
+                .user_agent(concat!("lariat/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(Duration::from_secs(15))
+                .read_timeout(Duration::from_secs(60))
+        };
+        // A minimal system has no CAs, and plain HTTP needs none.
+        let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+        let client = client.map_err(|error| format!("cannot download: {}", chain(&error)))?;
+        Ok(Self { client, advice })
     }
 
     pub(super) async fn small(&self, url: &str, limit: usize) -> Result<Vec<u8>, String> {
@@ -51,11 +73,11 @@ impl Downloader {
             }
             Ok(body)
         };
-        with_retries(url, fetch, || 0).await
+        with_retries(url, self.advice, fetch, || 0).await
     }
 
     /// Makes sure that the blob is there. `report` is told the bytes so far, and in all.
-    pub(super) async fn blob(
+    pub(crate) async fn blob(
         &self,
         blobs: &Blobs,
         url: &str,
@@ -70,16 +92,17 @@ impl Downloader {
         let length = || path.metadata().map_or(0, |file| file.len());
         loop {
             let resumed = length() > 0;
-            with_retries(url, || self.append(url, &path, &report), length).await?;
+            with_retries(url, self.advice, || self.append(url, &path, &report), length).await?;
             match blobs.adopt(&path, digest).await.map_err(unwritable)? {
                 actual if actual == digest => return Ok(()),
                 // The part from before may be what is damaged. It is gone now, so this ends.
                 _ if resumed => {}
                 actual => {
                     return Err(format!(
-                        "{url} is corrupt: its SHA-256 is {}, and the stream's metadata says {}; \
+                        "{url} is corrupt: its SHA-256 is {}, and {} says {}; \
                          check the mirror and any proxy, then pull again",
                         actual.hex(),
+                        self.advice.voucher,
                         digest.hex()
                     ));
                 }
@@ -99,7 +122,7 @@ impl Downloader {
         let length = || path.metadata().map_or(0, |file| file.len());
         loop {
             let resumed = length() > 0;
-            with_retries(url, || self.append(url, &path, &report), length).await?;
+            with_retries(url, self.advice, || self.append(url, &path, &report), length).await?;
             let (digest, actual) = blobs::both_hashes(path.clone()).await.map_err(unwritable)?;
             if actual.as_ref() == sha512 {
                 return Ok((path, digest));
@@ -152,7 +175,7 @@ impl Downloader {
     }
 
     async fn get(&self, url: &str, from: u64) -> Result<Response, Trouble> {
-        let mut request = self.0.get(url);
+        let mut request = self.client.get(url);
         if from > 0 {
             request = request.header(header::RANGE, format!("bytes={from}-"));
         }
@@ -163,9 +186,7 @@ impl Downloader {
             200 | 206 => Ok(response),
             416 if from > 0 => Ok(response),
             408 | 429 | 500.. => Err(Trouble::Passing(answer)),
-            _ => Err(Trouble::Lasting(format!(
-                "{answer}; check the image's `stream` or `channel`, `version` and `mirror`"
-            ))),
+            _ => Err(Trouble::Lasting(format!("{answer}; {}", self.advice.if_refused))),
         }
     }
 }
@@ -180,6 +201,7 @@ fn passing(error: reqwest::Error) -> Trouble {
 
 async fn with_retries<T, F: Future<Output = Result<T, Trouble>>>(
     url: &str,
+    advice: &Advice,
     attempt: impl Fn() -> F,
     progress: impl Fn() -> u64,
 ) -> Result<T, String> {
@@ -194,8 +216,8 @@ async fn with_retries<T, F: Future<Output = Result<T, Trouble>>>(
         furthest = furthest.max(progress());
         if tries == MOST_TRIES {
             return Err(format!(
-                "cannot fetch {url}: {why}; set HTTPS_PROXY for the server, or give the image a \
-                 `mirror` or local files"
+                "cannot fetch {url}: {why}; set HTTPS_PROXY for the server, or {}",
+                advice.if_unreachable
             ));
         }
         tokio::time::sleep(Duration::from_millis(250 << tries)).await;

@@ -10,6 +10,7 @@ mod versions;
 
 use std::time::Duration;
 
+pub(crate) use download::{Advice, Downloader};
 pub(crate) use flatcar::DISK as FLATCAR_DISK;
 use lariat_model::{
     Digest, Name, Size,

@@ -11,7 +11,11 @@ use lariat_model::{
 };
 use tokio::sync::watch;
 
-use super::{await_blobs, download::Downloader, fedora_coreos, flatcar};
+use super::{
+    await_blobs,
+    download::{Downloader, FOR_IMAGES},
+    fedora_coreos, flatcar,
+};
 use crate::{
     App, Result,
     blobs::Health,
@@ -92,8 +96,9 @@ async fn pull(app: &App, upstream: &Upstream) -> Result<()> {
         return Ok(());
     }
     let (progress, mut latest) = watch::channel(None);
-    let mirroring =
-        async { Puller { app, upstream, downloader: Downloader::new()?, progress }.mirror().await };
+    let mirroring = async {
+        Puller { app, upstream, downloader: Downloader::new(&FOR_IMAGES)?, progress }.mirror().await
+    };
     let saving = async {
         while latest.changed().await.is_ok() {
             let Some(pull) = latest.borrow_and_update().clone() else { continue };

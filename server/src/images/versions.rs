@@ -14,6 +14,7 @@ use lariat_model::{
 use crate::{
     App, Error, Result,
     access::Operator,
+    artifacts,
     store::{Holdings, Tx, VersionId},
     timeline::{self, Actor},
 };
@@ -97,6 +98,7 @@ pub async fn prune(app: &App, operator: &Operator, request: PruneRequest) -> Res
     let (holdings, awaited) = (tx.holdings().await?, tx.awaited_blobs(long_ago).await?);
     let Survey { versions: held, mut needed } = survey(app, &mut tx, &holdings).await?;
     needed.extend(awaited.iter().chain(&agents));
+    needed.extend(artifacts::sweep(app, &mut tx).await?);
     let mut versions = Vec::new();
     for (id, (files, view)) in held {
         let is_used = !view.images.is_empty()

@@ -11,7 +11,7 @@ use crate::{App, Result, access::Operator, store::Catalog};
 pub(crate) async fn export(app: &App, operator: &Operator) -> Result<Inventory> {
     operator.needs_site(Level::Viewer)?;
     let mut tx = app.store.read().await?;
-    let Catalog { domain, params, subnets, images, groups } = tx.catalog().await?;
+    let Catalog { domain, params, subnets, images, artifacts, groups } = tx.catalog().await?;
     let book = tx.book().await?;
     let hosts = tx.hosts().await?.into_iter().map(|host| (host.declared.name, host.declared.spec));
     Ok(Inventory {
@@ -20,6 +20,7 @@ pub(crate) async fn export(app: &App, operator: &Operator) -> Result<Inventory> 
         params,
         subnets,
         images,
+        artifacts,
         roles: book.roles,
         secrets: book.secrets.into_iter().map(|(name, secret)| (name, secret.declared)).collect(),
         groups,

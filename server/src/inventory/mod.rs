@@ -1,5 +1,5 @@
-//! The inventory: subnets, images, roles, groups and hosts. Every change is planned as a whole by a pure
-//! function, and then written in one transaction, so it is all or nothing.
+//! The inventory: subnets, images, artifacts, roles, groups and hosts. Every change is planned as
+//! a whole by a pure function, and then written in one transaction, so it is all or nothing.
 //!
 //! Nothing here reaches a BMC or opens a build: editing never erases or powers off a machine.
 
@@ -22,7 +22,7 @@ use std::net::IpAddr;
 use lariat_model::{
     HostName, Name,
     access::Level,
-    api::{Action, Applied},
+    api::{Action, Applied, Change},
     discovery::DiscoveryEvent,
     event::Event,
     inventory::{Host, Inventory, Kind},
@@ -54,7 +54,7 @@ pub struct Edit {
     pub only_if: Option<Precondition>,
     /// Where `declare` came from, and whether to delete what that no longer declares.
     pub terms: Terms,
-    /// It will not be committed, so its images' files need not have been uploaded.
+    /// It will not be committed, so the files that it names need not have been uploaded.
     pub is_trial: bool,
 }
 
@@ -184,10 +184,29 @@ async fn edit_world(
     }
     let mut applied = write(app, tx, actor, world, plan).await?;
     if !applied.changes.is_empty() {
-        applied.rollouts = roles::retarget(app, tx, actor).await?;
+        applied.rollouts = (roles::retarget(app, tx, actor).await)
+            .map_err(|error| blame_artifacts(error, &applied.changes))?;
         tx.mark_directory_changed().await?;
     }
     Ok(applied)
+}
+
+/// Only rendering tells which artifacts a role uses, and it names the template's words for them.
+fn blame_artifacts(error: Error, changes: &[Change]) -> Error {
+    let is_deletion =
+        |it: &&Change| it.action == Action::Deleted && it.kind == Kind::Artifact.as_str();
+    let deleted: Vec<_> = changes.iter().filter(is_deletion).map(|it| &it.name).collect();
+    let Error::Invalid(lines) = &error else { return error };
+    match deleted.as_slice() {
+        [] => error,
+        [name] if changes.len() == 1 => Error::Conflict(format!(
+            "artifact {name}: a host's roles still use it, so change them first\n{lines}"
+        )),
+        names => Error::Invalid(format!(
+            "{lines}\nthese artifacts would be deleted, and a role may still use one: {}",
+            lariat_model::text::line(&lariat_model::text::list(names), 500)
+        )),
+    }
 }
 
 /// Carries out the plan, and makes no choice of its own.

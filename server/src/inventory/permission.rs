@@ -21,11 +21,22 @@ pub(super) fn to_try(operator: &Operator, world: &World, edit: &Edit) -> Result<
     if operator.access().is_sitewide(Level::Admin) {
         return Ok(());
     }
-    let Inventory { version: _, domain, params, subnets, images, roles, secrets, groups, hosts } =
-        &edit.declare;
-    let counts = [params.len(), subnets.len(), images.len(), roles.len(), secrets.len()];
+    let Inventory {
+        version: _,
+        domain,
+        params,
+        subnets,
+        images,
+        artifacts,
+        roles,
+        secrets,
+        groups,
+        hosts,
+    } = &edit.declare;
+    let counts =
+        [params.len(), subnets.len(), images.len(), artifacts.len(), roles.len(), secrets.len()];
     if domain.is_some()
-        || counts != [0; 5]
+        || counts != [0; 6]
         || edit.delete.as_ref().is_some_and(|it| it.0 != Kind::Host)
     {
         return operator.needs_site(Level::Admin);

@@ -113,7 +113,9 @@ pub(super) fn plan(
     let mut problems = Problems::default();
     checks::each_alone(&declare, has_blob, &mut problems);
 
-    let Inventory { domain, subnets, images, groups, hosts, roles, secrets, params, .. } = declare;
+    let Inventory {
+        domain, subnets, images, artifacts, groups, hosts, roles, secrets, params, ..
+    } = declare;
     let (mut catalog, mut changes) = (world.catalog.clone(), Vec::new());
     if let Some(domain) = domain.filter(|domain| Some(domain) != catalog.domain.as_ref()) {
         changes.push(change(Action::Changed, "domain", &domain));
@@ -122,6 +124,7 @@ pub(super) fn plan(
     merge_params(&mut catalog.params, params, &mut changes);
     merge(Kind::Subnet, &mut catalog.subnets, subnets, &going(Kind::Subnet), &mut changes);
     merge(Kind::Image, &mut catalog.images, images, &going(Kind::Image), &mut changes);
+    merge(Kind::Artifact, &mut catalog.artifacts, artifacts, &going(Kind::Artifact), &mut changes);
     let (mut book, mut sealed) = (world.book.clone(), BTreeMap::new());
     for (name, declared) in secrets {
         match roles::seal_secret(vault, declared, book.secrets.get(&name), world.now) {
@@ -240,6 +243,7 @@ fn current_etag(world: &World, kind: Kind, name: &str) -> Option<String> {
     match kind {
         Kind::Subnet => catalog.subnets.get(&name.parse().ok()?).map(etag),
         Kind::Image => catalog.images.get(&name.parse().ok()?).map(etag),
+        Kind::Artifact => catalog.artifacts.get(&name.parse().ok()?).map(etag),
         Kind::Role => {
             let name = name.parse().ok()?;
             world.book.roles.get(&name).or(world.built_in.get(&name)).map(etag)

@@ -91,6 +91,7 @@ impl<'a> Side<'a> {
         let keys = match kind.parse() {
             Ok(Kind::Subnet) => json!(catalog.subnets.get(&name.parse().ok()?)?),
             Ok(Kind::Image) => json!(catalog.images.get(&name.parse().ok()?)?),
+            Ok(Kind::Artifact) => json!(catalog.artifacts.get(&name.parse().ok()?)?),
             Ok(Kind::Group) => json!(catalog.groups.get(&name.parse().ok()?)?),
             Ok(Kind::Role) => json!(book.roles.get(&name.parse().ok()?)?),
             Ok(Kind::Secret) => {

@@ -43,11 +43,12 @@ pub(super) fn claim(
 ) -> (Sources, Vec<(&'static str, String)>) {
     let (mut owners, mut dropped) = (owners.clone(), Vec::new());
     let Some(source) = source else { return (owners, dropped) };
-    let Inventory { subnets, images, roles, secrets, groups, params, .. } = declared;
-    let kinds: [(_, Vec<&str>); 6] = [
+    let Inventory { subnets, images, artifacts, roles, secrets, groups, params, .. } = declared;
+    let kinds: [(_, Vec<&str>); 7] = [
         (PARAM, params.keys().map(String::as_str).collect()),
         (Kind::Subnet.as_str(), subnets.keys().map(Name::as_str).collect()),
         (Kind::Image.as_str(), images.keys().map(Name::as_str).collect()),
+        (Kind::Artifact.as_str(), artifacts.keys().map(Name::as_str).collect()),
         (Kind::Secret.as_str(), secrets.keys().map(Name::as_str).collect()),
         (Kind::Role.as_str(), roles.keys().map(Name::as_str).collect()),
         (Kind::Group.as_str(), groups.keys().map(Name::as_str).collect()),
@@ -75,6 +76,7 @@ pub(super) fn keep_existing(owners: &mut Sources, catalog: &Catalog, book: &Book
         things.retain(|key, _| match (kind.parse(), key.parse()) {
             (Ok(Kind::Subnet), Ok(name)) => catalog.subnets.contains_key(&name),
             (Ok(Kind::Image), Ok(name)) => catalog.images.contains_key(&name),
+            (Ok(Kind::Artifact), Ok(name)) => catalog.artifacts.contains_key(&name),
             (Ok(Kind::Secret), Ok(name)) => book.secrets.contains_key(&name),
             (Ok(Kind::Role), Ok(name)) => book.roles.contains_key(&name),
             (Ok(Kind::Group), Ok(name)) => catalog.groups.contains_key(&name),

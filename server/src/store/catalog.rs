@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lariat_model::{
     Domain, Name,
-    inventory::{Discovery, Effective, Group, Host, Image, Kind, Params, Subnet},
+    inventory::{Artifact, Discovery, Effective, Group, Host, Image, Kind, Params, Subnet},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -20,6 +20,7 @@ pub(crate) struct Catalog {
     pub(crate) params: Params,
     pub(crate) subnets: BTreeMap<Name, Subnet>,
     pub(crate) images: BTreeMap<Name, Image>,
+    pub(crate) artifacts: BTreeMap<Name, Artifact>,
     pub(crate) groups: BTreeMap<Name, Group>,
 }
 
@@ -71,6 +72,7 @@ impl Tx {
             domain: self.first(domain, args![], |row| row.text("value")).await?,
             subnets: self.declarations(Kind::Subnet).await?,
             images: self.declarations(Kind::Image).await?,
+            artifacts: self.artifacts().await?,
             groups: self.declarations(Kind::Group).await?,
         })
     }
@@ -101,6 +103,7 @@ impl Tx {
             }
         }
         self.replace_declarations(Kind::Image, &old.images, &new.images).await?;
+        self.replace_artifacts(&old.artifacts, &new.artifacts).await?;
         self.replace_declarations(Kind::Group, &old.groups, &new.groups).await
     }
 

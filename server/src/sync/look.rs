@@ -130,7 +130,7 @@ impl Look<'_> {
         self.end(tx, sync, state).await
     }
 
-    /// With its images' files in the store.
+    /// With the files of its images and artifacts in the store.
     async fn load(&self, settings: &Settings, root: PathBuf) -> Result<Loaded> {
         let reach = Reach::Within { root, variables: self.app.sync_env.clone() };
         let paths: Vec<_> = settings.paths.iter().map(PathBuf::from).collect();

@@ -5,6 +5,7 @@ mod support;
 mod access;
 mod addresses;
 mod architectures;
+mod artifacts;
 mod bmc_setup;
 mod builds;
 mod census;

@@ -21,6 +21,7 @@ use super::{
 
 on_both_databases! {
     each_commit_is_applied_and_a_bad_one_leaves_the_last_good_state,
+    an_artifacts_file_comes_from_within_the_repository,
     self_heal_and_prune_are_opt_in,
     removing_many_hosts_waits_for_a_person,
     a_repository_reads_no_file_or_variable_of_the_servers,
@@ -120,6 +121,17 @@ async fn each_commit_is_applied_and_a_bad_one_leaves_the_last_good_state(server:
         (server.host("n1").await["source"].clone(), server.get("/v1/sync").await.status),
         (Value::Null, 404)
     );
+}
+
+async fn an_artifacts_file_comes_from_within_the_repository(server: TestServer) {
+    let repository = Repository::new();
+    fs::write(repository.path("addon.txt"), "in Git").unwrap();
+    repository.commit(json!({"artifacts": {"addon": {"file": "addon.txt"}}}));
+    assert_eq!(repository.followed(&server, json!({})).await["state"], "in_sync");
+    assert_eq!(server.get("/v1/artifacts/addon").await.ok()["size"], 6);
+
+    repository.commit(json!({"artifacts": {"addon": {"file": "../outside"}}}));
+    assert_says(&look(&server).await["error"], &["artifact addon", "leads out of the repository"]);
 }
 
 async fn self_heal_and_prune_are_opt_in(server: TestServer) {

@@ -4,6 +4,8 @@ subnets:
   private: {purpose: private, cidr: 192.0.2.0/24}
 images:
   fcos: {family: fedora-coreos, stream: stable, mirror: "http://127.0.0.1:9/streams"}
+artifacts:
+  sample: {url: "http://127.0.0.1:9/sample.tar.gz", sha256: "abababababababababababababababababababababababababababababababab"}
 secrets:
   sample: {generate: true}
 roles:

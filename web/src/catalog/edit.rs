@@ -1,4 +1,4 @@
-//! Adding, editing and deleting a subnet, an image, a group or a role.
+//! Adding, editing and deleting a subnet, an image, an artifact, a group or a role.
 
 use axum::{
     Extension, Router,

@@ -70,6 +70,7 @@ impl Form {
         match kind {
             Kind::Subnet => all.subnets.extend(name.zip(typed(kind, keys, &mut errors))),
             Kind::Image => all.images.extend(name.zip(typed(kind, keys, &mut errors))),
+            Kind::Artifact => all.artifacts.extend(name.zip(typed(kind, keys, &mut errors))),
             Kind::Group => all.groups.extend(name.zip(typed(kind, keys, &mut errors))),
             Kind::Role => all.roles.extend(name.zip(typed(kind, keys, &mut errors))),
             Kind::Secret | Kind::Host => {}

@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::response::Response;
 use lariat_model::{Name, access::Level, api::View, inventory::Kind, text};
-use lariat_server::{inventory, roles};
+use lariat_server::{artifacts, inventory, roles};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -116,6 +116,7 @@ pub(super) async fn all(visitor: &Visitor, kind: Kind) -> Result<Vec<Stored>> {
     Ok(match kind {
         Kind::Subnet => stored(inventory::subnets(app, operator).await?),
         Kind::Image => stored(inventory::images(app, operator).await?),
+        Kind::Artifact => stored(artifacts::artifacts(app, operator).await?),
         Kind::Group => stored(inventory::groups(app, operator).await?),
         Kind::Role => stored(roles::roles(app, operator).await?),
         Kind::Secret | Kind::Host => Vec::new(),

@@ -1,4 +1,4 @@
-//! The list of groups, images, roles and secrets, and its buttons.
+//! The list of groups, images, artifacts, roles and secrets, and its buttons.
 
 use askama::Template;
 use axum::{
@@ -9,11 +9,14 @@ use axum::{
 use lariat_model::{
     Name,
     access::Level,
-    api::{GroupView, ImageVersion, ImageView, PruneRequest, Pull, RoleView, SecretView},
+    api::{
+        ArtifactState, ArtifactView, GroupView, ImageVersion, ImageView, PruneRequest, Pull,
+        RoleView, SecretView,
+    },
     inventory::RoleSecret,
     text,
 };
-use lariat_server::{App, images, inventory, roles};
+use lariat_server::{App, artifacts, images, inventory, roles};
 use serde::Deserialize;
 
 use super::FromGit;
@@ -28,6 +31,7 @@ pub(super) fn routes() -> Router<App> {
         .route("/catalog", get(whole))
         .route("/fragments/images", get(fragment))
         .route("/images/{name}/pull", post(pull))
+        .route("/artifacts/{name}/pull", post(pull_artifact))
         .route("/prune-images", post(prune))
         .route("/secrets/{name}/rotate", post(rotate))
 }
@@ -43,6 +47,7 @@ struct CatalogPage<'a> {
     secrets: Vec<SecretView>,
 }
 
+/// The part of the page that updates by itself.
 #[derive(Template)]
 #[template(path = "catalog/images.html")]
 struct Images<'a> {
@@ -50,19 +55,24 @@ struct Images<'a> {
     from_git: &'a FromGit,
     images: Vec<ImageView>,
     versions: Vec<ImageVersion>,
+    artifacts: Vec<ArtifactView>,
 }
 
 impl<'a> Images<'a> {
     async fn read(visitor: &'a Visitor, from_git: &'a FromGit) -> Result<Self> {
         let (app, operator) = (&visitor.app, visitor.operator());
         let images = inventory::images(app, operator).await?;
-        let versions =
-            if visitor.sees_site() { images::versions(app, operator).await? } else { Vec::new() };
-        Ok(Self { visitor, from_git, images, versions })
+        let (versions, artifacts) = if visitor.sees_site() {
+            (images::versions(app, operator).await?, artifacts::artifacts(app, operator).await?)
+        } else {
+            (Vec::new(), Vec::new())
+        };
+        Ok(Self { visitor, from_git, images, versions, artifacts })
     }
 
     fn is_busy(&self) -> bool {
         self.images.iter().any(|image| matches!(image.status.pull, Some(Pull::Running { .. })))
+            || self.artifacts.iter().any(|it| it.status.state == ArtifactState::Pulling)
     }
 
     fn may_pull(&self) -> bool {
@@ -77,6 +87,10 @@ fn origin(image: &ImageView) -> String {
         (Some(line), None) => format!("{}, {line}", keys.family),
         (None, _) => format!("{}, local files", keys.family),
     }
+}
+
+fn short_hash(artifact: &ArtifactView) -> String {
+    artifact.declared.digest().map(|digest| digest.hex()[..12].to_owned()).unwrap_or_default()
 }
 
 fn uses(version: &ImageVersion) -> String {
@@ -116,6 +130,14 @@ async fn pull(
     Posted(visitor, NoFields {}): Posted<NoFields>,
 ) -> Response {
     let asked = images::pull(&visitor.app, visitor.operator(), &name).await;
+    visitor.report("/catalog", asked.map(|()| format!("Began to pull {name}.")))
+}
+
+async fn pull_artifact(
+    Named(name): Named<Name>,
+    Posted(visitor, NoFields {}): Posted<NoFields>,
+) -> Response {
+    let asked = artifacts::pull(&visitor.app, visitor.operator(), &name).await;
     visitor.report("/catalog", asked.map(|()| format!("Began to pull {name}.")))
 }
 

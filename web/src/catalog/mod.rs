@@ -1,4 +1,4 @@
-//! What hosts are made from: subnets, images, groups, roles and secrets.
+//! What hosts are made from: subnets, images, artifacts, groups, roles and secrets.
 
 mod drawing;
 mod edit;
@@ -17,7 +17,8 @@ use lariat_server::{App, inventory};
 use crate::{page::Result, visitor::Visitor};
 
 pub(crate) fn routes() -> Router<App> {
-    let forms = [Kind::Subnet, Kind::Image, Kind::Group, Kind::Role].map(edit::routes);
+    let forms =
+        [Kind::Subnet, Kind::Image, Kind::Artifact, Kind::Group, Kind::Role].map(edit::routes);
     forms
         .into_iter()
         .fold(list::routes().merge(map::routes()).merge(upload::routes()), Router::merge)

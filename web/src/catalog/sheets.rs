@@ -50,6 +50,7 @@ pub(super) fn sections(kind: Kind) -> &'static [Section] {
     match kind {
         Kind::Subnet => SUBNET,
         Kind::Image => IMAGE,
+        Kind::Artifact => ARTIFACT,
         Kind::Group => GROUP,
         Kind::Role => ROLE,
         Kind::Secret | Kind::Host => &[],
@@ -122,6 +123,16 @@ const IMAGE: &[Section] = &[
         },
     ),
 ];
+
+const ARTIFACT: &[Section] = &[(
+    "Source",
+    fields! {
+        "url", "URL", Line, "The server mirrors it from there. Whoever sees the artifact sees this.";
+        "sha256", "SHA-256", Line, "Of the whole file, as its publisher gives it. Nothing else is ever served.";
+        "file", "File", Line, "In place of a URL, the `sha256:…` of a file that the server has. `lariat artifact set NAME file=PATH` uploads one.";
+        "architecture", "Architecture", Choice(&["", "x86_64", "aarch64"]), "What it is built for, if that matters.";
+    },
+)];
 
 const GROUP: &[Section] = &[
     (

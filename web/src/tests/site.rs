@@ -55,6 +55,7 @@ impl Site {
             "version": 1,
             "subnets": {"sample": {"purpose": "private", "cidr": "198.18.11.0/24", "reservations": reservations}},
             "images": {"sample": image},
+            "artifacts": {"sample": {"file": empty}},
             "roles": {"sample": {"butane": "variant: fcos\nversion: 1.5.0\n"}},
             "secrets": {"sample": {"generate": true}},
             "groups": {"workers": group, "rack": group},

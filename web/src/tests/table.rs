@@ -55,7 +55,7 @@ pub(super) fn all() -> BTreeMap<String, (Need, &'static str)> {
         "/catalog", "/account", "/fragments/overview", "/fragments/hosts", "/fragments/discovery",
         "/fragments/reports", "/fragments/rollouts", "/fragments/images", "/add-host", "/import",
         "/add-subnet", "/add-image", "/add-group", "/upload-image", "/subnets/{name}/edit",
-        "/images/{name}/edit", "/groups/{name}/edit",
+        "/images/{name}/edit", "/groups/{name}/edit", "/add-artifact",
     ]);
     add("POST", Session, "", &[
         "/sign-out", "/fragments/twin", "/account/password", "/account/tokens", "/account/tokens/{id}/revoke",
@@ -91,9 +91,10 @@ pub(super) fn all() -> BTreeMap<String, (Need, &'static str)> {
 
     add("GET", Site(Viewer), "", &[
         "/leases", "/fragments/leases", "/subnets/{name}", "/subnets/release", "/settings", "/add-role",
-        "/roles/{name}/edit",
+        "/roles/{name}/edit", "/artifacts/{name}/edit",
     ]);
     add("POST", Site(Operator), "address=198.18.11.99", &["/subnets/release", "/sync/check", "/images/{name}/pull"]);
+    add("POST", Site(Operator), "", &["/artifacts/{name}/pull"]);
     add("POST", Site(Operator), "machines=node01&name=new&group=workers", &["/discovery/adopt"]);
 
     let settings = [
@@ -107,13 +108,15 @@ pub(super) fn all() -> BTreeMap<String, (Need, &'static str)> {
         "/sync/approve", "/sync/reject", "/prune-images", "/upload-image", "/secrets/{name}/rotate",
         "/subnets/{name}/delete", "/images/{name}/delete", "/groups/{name}/delete", "/roles/{name}/delete",
         "/settings/git/stop", "/settings/oidc/stop", "/settings/users/{name}/delete",
-        "/settings/webhooks/{name}/ping", "/settings/webhooks/{name}/delete",
+        "/settings/webhooks/{name}/ping", "/settings/webhooks/{name}/delete", "/artifacts/{name}/delete",
     ]);
     add("POST", Site(Admin), "domain=example.org", &["/settings"]);
     add("POST", Site(Admin), "address=198.18.11.98&what=a+switch", &["/subnets/{name}/reserve"]);
     add("POST", Site(Admin), "address=198.18.11.99", &["/subnets/{name}/unreserve"]);
     add("POST", Site(Admin), "name=new&purpose=public&cidr=198.18.12.0/24", &["/add-subnet", "/subnets/{name}/edit"]);
     add("POST", Site(Admin), "name=new&family=fedora-coreos&stream=stable", &["/add-image", "/images/{name}/edit"]);
+    let empty = "name=new&file=sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+    add("POST", Site(Admin), empty, &["/add-artifact", "/artifacts/{name}/edit"]);
     add("POST", Site(Admin), "name=new&butane=variant:+fcos", &["/add-role", "/roles/{name}/edit"]);
     add("POST", Site(Admin), "name=new", &["/add-group"]);
     table

@@ -1,5 +1,6 @@
 //! What may not be declared: alone, together, or about a machine in its present state.
 
+mod artifact;
 mod bmc;
 mod bmc_setup;
 mod discovery;
@@ -58,6 +59,9 @@ pub(super) fn each_alone(
     }
     for (name, spec) in &declared.images {
         image::faults(spec, &has_blob).report(problems, Kind::Image, name);
+    }
+    for (name, spec) in &declared.artifacts {
+        artifact::faults(spec, &has_blob).report(problems, Kind::Artifact, name);
     }
     for (name, spec) in &declared.roles {
         roles::faults(name, spec).report(problems, Kind::Role, name);

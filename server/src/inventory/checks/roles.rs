@@ -80,6 +80,7 @@ pub(in crate::inventory) fn together(
     }
     let mut faults = Faults::default();
     faults.at_most("roles", book.roles.len(), MOST_DECLARED, "items");
+    faults.at_most("artifacts", catalog.artifacts.len(), MOST_DECLARED, "items");
     faults.at_most("secrets", book.secrets.len(), MOST_DECLARED, "items");
     super::params("params", &catalog.params, &mut faults);
     faults.0.into_iter().for_each(|fault| problems.invalid("the", "inventory", fault));

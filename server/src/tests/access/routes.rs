@@ -157,6 +157,7 @@ fn the_rest(csr: &str) -> Table {
     ] {
         add(&format!("POST /agent/v1/{what}"), &agents, Agents);
     }
+    add("POST /agent/v1/artifact", &agents, Agents);
     agents["result"] = "kept".into();
     add("POST /agent/v1/bmc/end", &agents, Agents);
     table
