@@ -4,7 +4,9 @@
 
 mod access;
 mod agent;
+mod artifacts;
 mod bmc;
+mod cluster_example;
 mod console;
 mod foreman;
 mod health;
