@@ -3,6 +3,7 @@
 mod access;
 mod agent;
 mod apply;
+mod artifact;
 mod catalog;
 mod certificates;
 mod client;
@@ -107,12 +108,15 @@ enum Command {
     /// The live systems that install an OS
     #[command(subcommand)]
     Image(image::Command),
+    /// Pinned files that the server keeps for roles, so that nodes need no internet
+    #[command(subcommand)]
+    Artifact(artifact::Command),
     /// The keys that hosts share
     #[command(subcommand)]
     Group(catalog::Command),
     /// What nodes are held to
     #[command(subcommand)]
-    Role(catalog::Command),
+    Role(roles::RoleCommand),
     /// The secrets that roles use. No command prints one
     #[command(subcommand)]
     Secret(roles::SecretCommand),
@@ -196,8 +200,9 @@ async fn run(Cli { data_dir, json, command }: Cli) -> Result<()> {
         Command::Host(command) => host::run(&client()?, out, command).await,
         Command::Subnet(command) => catalog::subnet(&client()?, out, command).await,
         Command::Image(command) => image::run(&client()?, out, command).await,
+        Command::Artifact(command) => artifact::run(&client()?, out, command).await,
         Command::Group(command) => catalog::run(&client()?, out, Kind::Group, command).await,
-        Command::Role(command) => catalog::run(&client()?, out, Kind::Role, command).await,
+        Command::Role(command) => roles::role(&client()?, out, command).await,
         Command::Secret(command) => roles::secret(&client()?, out, command).await,
         Command::Ca(command) => roles::ca(&client()?, out, command).await,
         Command::Client(command) => certificates::run(&client()?, out, command).await,

@@ -2,6 +2,7 @@
 
 mod access;
 pub(crate) mod agent;
+mod artifacts;
 mod bmc_setup;
 mod console;
 mod dhcp;
@@ -14,6 +15,7 @@ mod inventory;
 pub(crate) mod openapi;
 mod paging;
 mod power;
+mod roles;
 mod rollouts;
 mod service;
 mod sync;
@@ -42,12 +44,14 @@ pub(crate) fn routes() -> Router<App> {
         .merge(discovery::routes())
         .merge(health::routes())
         .merge(power::routes())
+        .merge(roles::routes())
         .merge(rollouts::routes())
         .merge(service::routes())
         .merge(sync::routes())
         .merge(upkeep::routes())
         .merge(dhcp::routes())
         .merge(images::routes())
+        .merge(artifacts::routes())
         .merge(import::routes())
         .merge(webhooks::routes())
         .merge(access::routes())

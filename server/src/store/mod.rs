@@ -2,6 +2,7 @@
 
 mod access;
 mod addresses;
+pub(crate) mod artifacts;
 pub(crate) mod bmc_accounts;
 mod builds;
 mod catalog;
@@ -22,6 +23,7 @@ mod leases;
 pub(crate) mod power;
 mod reports;
 mod revisions;
+mod role_keys;
 mod roles;
 mod rollouts;
 pub(crate) mod service;
@@ -46,7 +48,8 @@ pub(crate) use images::{Holdings, VersionId};
 pub(crate) use journal::{Journal, Write};
 pub(crate) use leases::Lease;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-pub(crate) use revisions::{HostConfig, LastRendering, LastRun, StoredRevision};
+pub(crate) use revisions::{HostConfig, LastRendering, LastRun, RunNotes, StoredRevision};
+pub(crate) use role_keys::{Counters, SharedKey, StoredAuthority};
 pub(crate) use roles::{Book, StoredSecret};
 pub(crate) use rollouts::{Seat, SeatTerms};
 use rust_embed::Embed;

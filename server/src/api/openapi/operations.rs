@@ -90,15 +90,18 @@ fn the_inventory() -> Vec<Operation> {
             .takes::<AdoptRequest>(json!({"machines": ["mac020000000009"], "name": "node09", "group": "workers"})),
         op("POST /secrets/{name}/rotate", Site(Admin), "Generate a secret anew"),
         op("POST /images/{name}/pull", Site(Operator), "Begin to mirror an image").status(&[202]),
+        op("POST /artifacts/{name}/pull", Site(Operator), "Check an artifact, and mirror it now if need be").status(&[202]),
         op("GET /image-versions", Site(Viewer), "The versions that the server holds").paged().gives::<Page<ImageVersion>>(),
         op("POST /image-versions/prune", Site(Admin), "Remove unused versions")
             .takes::<PruneRequest>(json!({"dry_run": true})).gives::<Pruned>(),
         op("HEAD /blobs/{digest}", Site(Admin), "Whether the server has a file").status(&[200]),
-        op("PUT /blobs/{digest}", Site(Admin), "Upload an image's file").takes_a_file().status(&[201]),
+        op("PUT /blobs/{digest}", Site(Admin), "Upload the file of an image or an artifact").takes_a_file().status(&[201]),
     ];
     all.extend([
         collection::<Subnet, SubnetView>("subnet", open, json!({"purpose": "private", "cidr": "192.0.2.0/24"})),
         collection::<Image, ImageView>("image", open, json!({"family": "fedora-coreos", "stream": "stable"})),
+        collection::<inventory::Artifact, ArtifactView>("artifact", private,
+            json!({"file": "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"})),
         collection::<Role, RoleView>("role", private, json!({"butane": "variant: fcos\nversion: 1.5.0\n"})),
         collection::<RoleSecret, SecretView>("secret", private, json!({"generate": true})),
         collection::<inventory::Group, GroupView>("group", [Token, Group(Viewer), Group(Admin), Site(Admin)],
@@ -189,6 +192,10 @@ fn the_site() -> Vec<Operation> {
         op("POST /sync/webhook", Signature, "Hear of a push").status(&[202]),
         op("GET /webhooks/{name}/deliveries", Site(Admin), "What was sent, newest first").paged().gives::<Page<Delivery>>(),
         op("POST /webhooks/{name}/ping", Site(Admin), "Send a test").gives::<Delivery>(),
+        op("POST /roles/{name}/restart", Site(Admin), "Restart a role's services on its hosts").gives::<Spread>().status(&[202]),
+        op("POST /roles/{name}/renew", Site(Admin), "Replace a role's keys and certificates").gives::<Spread>().status(&[202]),
+        op("POST /roles/{name}/login", Site(Admin), "Issue a role's short-lived login").takes::<LoginRequest>(json!({"csr": "PEM"})).gives::<LoginReply>().status(&[201]),
+        op("POST /authorities/{name}/replace", Site(Admin), "Take the next step of replacing a CA").takes::<ReplaceAuthority>(json!({})).gives::<Spread>().status(&[202]),
         op("GET /authorities", Site(Viewer), "The CAs of roles' certificates").paged().gives::<Page<Authority>>(),
     ];
     let webhook = json!({"url": "http://127.0.0.1:9/lariat", "secret": format!("whsec_{}", "A".repeat(32))});
