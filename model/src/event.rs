@@ -20,6 +20,7 @@ use crate::{
     lifecycle::{Failure, Grant, MOST_ATTEMPTS, Outcome},
     power::PowerEvent,
     report::ConfigEvent,
+    role_event::RoleEvent,
     rollout::RolloutEvent,
     service::ServiceEvent,
     sync::SyncEvent,
@@ -46,6 +47,12 @@ pub enum Event {
     ImagePulled {
         image: Name,
         version: String,
+    },
+    ArtifactPullRequested {
+        artifact: Name,
+    },
+    ArtifactPulled {
+        artifact: Name,
     },
     ImagesPruned {
         versions: Vec<String>,
@@ -193,6 +200,8 @@ pub enum Event {
     #[serde(untagged)]
     Config(ConfigEvent),
     #[serde(untagged)]
+    Role(RoleEvent),
+    #[serde(untagged)]
     Console(ConsoleEvent),
     #[serde(untagged)]
     Discovery(DiscoveryEvent),
@@ -284,6 +293,8 @@ impl fmt::Display for Event {
             }
             Self::ImagePullRequested { image } => write!(f, "Pulling image {image}"),
             Self::ImagePulled { image, version } => write!(f, "Pulled image {image}, {version}"),
+            Self::ArtifactPullRequested { artifact } => write!(f, "Pulling artifact {artifact}"),
+            Self::ArtifactPulled { artifact } => write!(f, "Pulled artifact {artifact}"),
             Self::ImagesPruned { versions, freed } => {
                 write!(f, "Pruned {} image versions, and freed {freed}", versions.len())
             }
@@ -380,6 +391,7 @@ impl fmt::Display for Event {
             Self::Access(event) => event.fmt(f),
             Self::BmcSetup(event) => event.fmt(f),
             Self::Config(event) => event.fmt(f),
+            Self::Role(event) => event.fmt(f),
             Self::Console(event) => event.fmt(f),
             Self::Discovery(event) => event.fmt(f),
             Self::Health(event) => event.fmt(f),

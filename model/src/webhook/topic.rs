@@ -18,28 +18,29 @@ pub const SETS: [(&str, &str); 3] = [
 
 /// So that a misspelt kind is refused, and does not silently match nothing.
 const KINDS: &str = "\
-    address_released adopted agent_enrolled agent_progress bmc_failed bmc_login_forgotten \
-    bmc_password_changed bmc_reset_requested bmc_rotation_begun bmc_rotation_failed \
-    bmc_setup_begun bmc_setup_failed bmc_setup_proven bmc_setup_requested boot_device_set \
-    build_cancelled build_failed build_opened built certificate_distrusted certificate_renewed \
-    client_issued client_revoked config_applied config_rolled_back config_unrendered \
-    console_opened console_taken_over dhcp_acknowledged dhcp_declined dhcp_offered dhcp_proxied \
-    dhcp_refused dhcp_unanswered discovered disk_not_wiped disk_script_served disk_wiped \
-    disks_refused drift_found enrolled enrollment_opened event_log_cleared facts_received \
-    first_check_in grant_ended grant_opened hardware_replaced http_requested identify_light_set \
-    identity_forgotten ignition_served image_pull_requested image_pulled image_ready \
-    images_pruned install_script_served installer_admitted inventory_changed kernel_panic \
-    leave_granted live_script_served missing_parts_acknowledged network_files_refused \
-    oidc_configured oidc_stopped other_architecture parts_back parts_missing \
-    parts_passed_through parts_replaced password_changed power_read power_requested \
-    quorum_overridden retired role_certificate_refused role_certificate_signed rollout_aborting \
-    rollout_ended rollout_failed rollout_paused rollout_reached rollout_resumed rollout_returned \
-    rollout_started rule_matched rule_stopped rule_warned run_requested second_claimant \
-    secret_rotated sign_in_refused signed_in surveyed sync_applied sync_approved sync_configured \
-    sync_failed sync_needs_approval sync_rejected sync_stopped tftp_failed tftp_sent \
-    token_created token_revoked unknown_architecture user_deleted user_saved \
-    waiting_for_power_button waiting_for_power_turn webhook_deleted webhook_saved wipe_confirmed \
-    wipe_leave_granted";
+    address_released adopted agent_enrolled agent_progress artifact_pull_requested \
+    artifact_pulled authority_replaced bmc_failed bmc_login_forgotten bmc_password_changed \
+    bmc_reset_requested bmc_rotation_begun bmc_rotation_failed bmc_setup_begun bmc_setup_failed \
+    bmc_setup_proven bmc_setup_requested boot_device_set build_cancelled build_failed \
+    build_opened built certificate_distrusted certificate_renewed client_issued client_revoked \
+    config_applied config_rolled_back config_unrendered console_opened console_taken_over \
+    dhcp_acknowledged dhcp_declined dhcp_offered dhcp_proxied dhcp_refused dhcp_unanswered \
+    discovered disk_not_wiped disk_script_served disk_wiped disks_refused drift_found enrolled \
+    enrollment_opened event_log_cleared facts_received first_check_in grant_ended grant_opened \
+    hardware_replaced http_requested identify_light_set identity_forgotten ignition_served \
+    image_pull_requested image_pulled image_ready images_pruned install_script_served \
+    installer_admitted inventory_changed kernel_panic leave_granted live_script_served \
+    missing_parts_acknowledged network_files_refused oidc_configured oidc_stopped \
+    other_architecture parts_back parts_missing parts_passed_through parts_replaced \
+    password_changed power_read power_requested quorum_overridden retired \
+    role_certificate_refused role_certificate_signed role_login_issued role_renewed \
+    role_restarted rollout_aborting rollout_ended rollout_failed rollout_paused rollout_preparing \
+    rollout_reached rollout_resumed rollout_returned rollout_started rule_matched rule_stopped \
+    rule_warned run_requested second_claimant secret_rotated sign_in_refused signed_in surveyed \
+    sync_applied sync_approved sync_configured sync_failed sync_needs_approval sync_rejected \
+    sync_stopped tftp_failed tftp_sent token_created token_revoked unknown_architecture \
+    user_deleted user_saved waiting_for_power_button waiting_for_power_turn webhook_deleted \
+    webhook_saved wipe_confirmed wipe_leave_granted";
 
 /// Every kind of event, in the order of the alphabet.
 pub fn kinds() -> impl Iterator<Item = &'static str> {

@@ -20,11 +20,11 @@ on_both_databases! {
     what_needs_a_reinstall_is_reported_and_not_done,
 }
 
-struct Agent(TempDir);
+pub(super) struct Agent(TempDir);
 
 impl Agent {
     /// Of host `n1`, whose one role is this.
-    async fn with(server: &TestServer, role: Value) -> Self {
+    pub(super) async fn with(server: &TestServer, role: Value) -> Self {
         declare(server, "a", role).await.ok();
         let (node, agent) = (
             Node::built(server, 1, json!({"roles": ["a"]})).await,
@@ -38,20 +38,20 @@ impl Agent {
         agent
     }
 
-    fn path(&self, path: &str) -> PathBuf {
+    pub(super) fn path(&self, path: &str) -> PathBuf {
         self.0.path().join(&path[1..])
     }
 
-    fn read(&self, path: &str) -> String {
+    pub(super) fn read(&self, path: &str) -> String {
         fs::read_to_string(self.path(path)).unwrap()
     }
 
-    fn write(&self, path: &str, text: &str) {
+    pub(super) fn write(&self, path: &str, text: &str) {
         fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
         fs::write(self.path(path), text).unwrap();
     }
 
-    async fn run(&self) -> Value {
+    pub(super) async fn run(&self) -> Value {
         json!(lariat_agent::run_once(self.0.path()).await.unwrap())
     }
 }
