@@ -60,6 +60,11 @@ impl Container {
         ]);
         nsenter.args(["sh", "-c", command]).run()
     }
+
+    /// Where this machine finds one of its files.
+    pub fn path(&self, inside: &str) -> PathBuf {
+        format!("/proc/{}/root{inside}", self.init).into()
+    }
 }
 
 impl Drop for Container {
