@@ -2,66 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::{Command, Options, Participant, Pause, Purpose, Rollout, State, Strategy, Turn};
+use super::{
+    Command, Hold, Options, Participant, Pause, Purpose, Rollout, Sight, State, Strategy, Turn,
+    Verdict,
+};
 use crate::{HostName, text};
-
-/// What is known of one of a rollout's hosts.
-#[derive(Debug, Clone)]
-pub struct Sight {
-    pub name: HostName,
-    pub verdict: Verdict,
-    /// It could not be heard from before this, so its time to report runs from here at the earliest.
-    pub audible_since: Timestamp,
-    /// It could not take a config now.
-    pub is_away: bool,
-    /// Its target is not the one that an abort goes back to.
-    pub is_moved: bool,
-    /// What its last run of its target was waiting for.
-    pub waits_for: Option<String>,
-    /// It is a member of a quorum that has its target, and does not serve.
-    pub is_stranded: bool,
-    /// It has `before_down` tasks to run before its build, and can be asked to.
-    pub must_prepare: bool,
-    pub hold: Option<Hold>,
-}
-
-/// Another host must go first.
-#[derive(Debug, Clone)]
-pub struct Hold {
-    pub why: String,
-    /// That host is in a rollout that has not failed, which has deadlines and pauses of its own.
-    pub is_moving: bool,
-}
-
-/// Of what the host was last given.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Verdict {
-    Well,
-    /// Its build is open, and has deadlines of its own.
-    Building,
-    Awaited,
-    Unwell(String),
-}
-
-impl Sight {
-    fn lateness(&self, turn: Turn, span: &str) -> String {
-        match (turn, &self.waits_for) {
-            (Turn::Preparing, what) => {
-                let what = what.as_ref().map(|what| format!(" ({what})")).unwrap_or_default();
-                unprepared(&self.name, &format!("did not end in {span}{what}"))
-            }
-            (_, Some(what)) => format!("it was still waiting after {span} ({what})"),
-            _ => format!("it did not report in {span}: check that it is on, and its agent"),
-        }
-    }
-}
-
-pub fn unprepared(host: &HostName, how: &str) -> String {
-    format!(
-        "its before_down tasks {how}, so nothing was erased: mend that and resume, or run \
-         `lariat host provision {host} --erase` and resume with --skip"
-    )
-}
 
 impl Rollout {
     pub fn new(kind: Purpose, strategy: Strategy, by: &str, now: Timestamp) -> Self {
@@ -189,9 +134,11 @@ impl Rollout {
         let (mut taken, objection) = release(hosts, sights, now, &mut take);
         // No other host gets a change while one that it failed on is being tried again.
         let is_retrying = hosts.iter().any(Participant::is_retried);
-        let (away, present): (Vec<_>, Vec<_>) = (0..hosts.len())
+        let (away, mut present): (Vec<_>, Vec<_>) = (0..hosts.len())
             .filter(|&at| hosts[at].state == Turn::Waiting && hosts[at].is_retried() == is_retrying)
             .partition(|&at| sights[at].is_away);
+        // It is down already, so any other would be one too many.
+        present.sort_by_key(|&at| !sights[at].is_midway);
         let begun = count(hosts, |it| it != Turn::Waiting);
         let room = self.strategy.stages(hosts.len())[self.stage].hosts.saturating_sub(begun);
         taken.extend(self.begin(Turn::Changing, (&present, room), hosts, sights, now, &mut take));

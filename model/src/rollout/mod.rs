@@ -2,17 +2,18 @@
 
 mod course;
 mod order;
+mod sight;
 mod strategy;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::BTreeMap, fmt};
 
-pub use course::{Hold, Sight, Verdict, unprepared};
 use jiff::Timestamp;
 pub use order::{Manners, Order};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use sight::{Hold, Sight, Verdict, unprepared};
 pub use strategy::{Amount, Pause, Span, Stage, Step, Strategy};
 
 use crate::{HostName, Name, text, words};

@@ -26,6 +26,7 @@ impl Run {
             waits_for: None,
             is_stranded: false,
             must_prepare: false,
+            is_midway: false,
             hold: None,
         };
         Self {

@@ -102,7 +102,7 @@ impl Board {
         let all = tx.hosts().await?;
         let quorums = quorum::of(&tx.quorum_roles().await?, &all, app.now());
         let manners = tx.manners().await?;
-        let mut holds = holds::of(app, tx, (id, &rollout), &manners, &all).await?;
+        let mut holds = holds::of(app, tx, (id, &rollout), (&manners, &quorums), &all).await?;
         let mut all: HashMap<HostId, HostRow> =
             all.into_iter().map(|host| (host.id, host)).collect();
         let (mut seats, mut rows, mut sights) = (Vec::new(), Vec::new(), Vec::new());

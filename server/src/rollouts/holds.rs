@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use lariat_model::{
+    quorum::Quorum,
     report::Outcome,
     rollout::{Hold, Manners, Order, Purpose, Rollout, State, Turn},
 };
@@ -26,7 +27,7 @@ pub(super) async fn of(
     app: &App,
     tx: &mut Tx,
     (id, rollout): (i64, &Rollout),
-    manners: &Manners,
+    (manners, quorums): (&Manners, &[Quorum]),
     hosts: &[HostRow],
 ) -> Result<HashMap<HostId, Hold>> {
     if rollout.kind != Purpose::Config || manners.after.is_empty() {
@@ -39,19 +40,19 @@ pub(super) async fn of(
     let order = Order::new(manners, &roles.collect::<Vec<_>>());
 
     // One host of each kind is enough to name, and one that is stuck says the most.
-    let mut awaited = BTreeMap::<usize, Hold>::new();
+    let mut awaited = BTreeMap::<usize, (&HostRow, Hold)>::new();
     for (host, &kind) in hosts.iter().zip(&order.kinds) {
         let place = places.get(&host.id);
         let is_moving = place.is_some_and(|place| place.is_moving);
         let is_due = if is_back { is_to_return(host, place) } else { is_behind(host, place) };
         if is_due
             && (is_moving || !rollout.skips_stuck)
-            && awaited.get(&kind).is_none_or(|known| known.is_moving && !is_moving)
+            && awaited.get(&kind).is_none_or(|(_, known)| known.is_moving && !is_moving)
             && host.config.last_run.is_some()
             && !quorum::is_down(host)
             && !sight::is_silent(app, host)
         {
-            awaited.insert(kind, Hold { why: why(host, place, is_back), is_moving });
+            awaited.insert(kind, (host, Hold { why: why(host, place, is_back), is_moving }));
         }
     }
 
@@ -61,14 +62,23 @@ pub(super) async fn of(
         // Those behind one that the change has harmed may be unable to go back until it has.
         let is_well = place.seat.progress.state.is_settled()
             && host.config.last_run.is_some_and(|run| run.outcome > Outcome::Waiting);
-        let goes_first = |&(&other, _): &(&usize, &Hold)| match is_back {
+        let goes_first = |other| match is_back {
             true => is_well && order.leads(kind, other),
             false => place.seat.progress.state == Turn::Waiting && order.leads(other, kind),
         };
-        let hold = awaited.iter().filter(goes_first).min_by_key(|(_, hold)| hold.is_moving);
-        holds.extend(hold.map(|(_, hold)| (host.id, hold.clone())));
+        let first = awaited.iter().filter(|&(&other, (leader, _))| {
+            goes_first(other) && !quorums.iter().any(|quorum| blocks(quorum, host, leader))
+        });
+        let hold = first.map(|(_, (_, hold))| hold).min_by_key(|hold| hold.is_moving);
+        holds.extend(hold.map(|hold| (host.id, hold.clone())));
     }
     Ok(holds)
+}
+
+/// A member that does not serve may be what keeps its leader from going, until it is mended.
+fn blocks(quorum: &Quorum, host: &HostRow, leader: &HostRow) -> bool {
+    let member = |host: &HostRow| quorum.members.iter().find(|it| it.name == host.declared.name);
+    member(leader).is_some() && member(host).is_some_and(|it| it.standing.is_stranded())
 }
 
 async fn places(tx: &mut Tx, own: i64) -> Result<HashMap<HostId, Place>> {

@@ -48,6 +48,9 @@ pub(super) async fn of(
     let members = quorums.iter().flat_map(|quorum| &quorum.members);
     let mut standings = members.filter(|it| it.name == host.declared.name).map(|it| it.standing);
     let has_reported = config.last_run.is_some_and(|run| run.revision == config.target);
+    let prepares = is_reachable && manners.prepares(&config.running_roles());
+    let is_waiting = config.last_run.is_some_and(|run| run.outcome == Outcome::Waiting);
+    let is_busy = !has_reported || is_waiting && !config.has_taken_target();
     Ok(Sight {
         name: host.declared.name.clone(),
         verdict,
@@ -62,9 +65,9 @@ pub(super) async fn of(
         waits_for: config.notes.waits_for.clone().filter(|_| has_reported && is_reachable),
         is_stranded: standings.any(Standing::is_stranded),
         must_prepare: kind == Purpose::Reinstall
-            && is_reachable
-            && build.is_none_or(|build| build.outcome != Some(Ending::Built))
-            && manners.prepares(&config.running_roles()),
+            && prepares
+            && build.is_none_or(|build| build.outcome != Some(Ending::Built)),
+        is_midway: kind == Purpose::Config && prepares && is_busy,
         hold: None,
     })
 }

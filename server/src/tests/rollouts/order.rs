@@ -10,6 +10,7 @@ on_both_databases! {
     a_silent_host_holds_nobody,
     a_host_that_the_change_harmed_goes_back_first,
     hosts_with_a_before_down_task_go_one_at_a_time,
+    a_member_that_keeps_its_leaders_from_going_is_not_held_for_them,
 }
 
 async fn edit(server: &TestServer, text: &str) -> Value {
@@ -101,8 +102,25 @@ async fn hosts_with_a_before_down_task_go_one_at_a_time(server: TestServer) {
     let keys = json!({"tasks": [{"name": "drain", "when": "before_down", "command": "true"}]});
     change(&server, "first", keys.clone()).await;
     let nodes = fleet(&server, 2, |_| json!({})).await;
-    change(&server, "second", keys).await;
+    change(&server, "second", keys.clone()).await;
     comes_to(&server, 1, "running: changing waiting").await;
     report(&server, &nodes[0], "ok").await;
     comes_to(&server, 1, "running: done changing").await;
+    change(&server, "third", keys).await;
+    comes_to(&server, 2, "running: waiting changing").await;
+}
+
+async fn a_member_that_keeps_its_leaders_from_going_is_not_held_for_them(server: TestServer) {
+    let apply = async |text| {
+        let later = with(files(&[]), json!({"after": ["a"]}));
+        let first = with(files(&[("/etc/a", text)]), json!({"quorum": true}));
+        server.apply(json!({"roles": {"a": first, "b": later}})).await.ok()
+    };
+    apply("first").await;
+    let nodes =
+        fleet(&server, 3, |it| if it == 3 { json!({"roles": ["a", "b"]}) } else { json!({}) })
+            .await;
+    report(&server, &nodes[2], "failed").await;
+    apply("second").await;
+    comes_to(&server, 1, "running: waiting waiting changing").await;
 }
