@@ -6,6 +6,7 @@ mod bootstrap;
 mod control_plane;
 mod departure;
 mod enrollment;
+mod gateway;
 mod keys;
 mod preflight;
 mod rendering;
