@@ -1,7 +1,7 @@
 //! One role: checked once, and then rendered for each host.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -74,6 +74,8 @@ pub struct Compiled {
     /// What its document is called in a mistake.
     file: String,
     pub(crate) templates: Templates,
+    /// The inventory's, as against shared keys.
+    reads_secrets: bool,
     /// What it comes to, if that is the same for every host.
     fixed: Option<Arc<Rendered>>,
 }
@@ -126,9 +128,11 @@ impl Compiled {
             secrets: reads(&SECRET),
             authorities: reads(&["authorities"]),
         };
+        let reads_secrets = reads(&["secrets"]);
         unless_any(mistakes, ())?;
 
-        let mut compiled = Self { name: name.into(), role, needs, file, templates, fixed: None };
+        let mut compiled =
+            Self { name: name.into(), role, needs, file, templates, reads_secrets, fixed: None };
         if !compiled.role.is_template() {
             let fixed = compiled.without_certificates(&minijinja::Value::UNDEFINED, false)?;
             compiled.fixed = Some(Arc::new(fixed)).filter(|_| !needs.host);
@@ -143,7 +147,8 @@ impl Compiled {
         }
         let context = variables.over(&self.role.defaults).context(&[], true);
         let said = self.templates.text(Kind::Text, PREFLIGHT, &context)?;
-        let lines = said.lines().map(str::trim).filter(|line| !line.is_empty());
+        let mut seen = HashSet::new();
+        let lines = said.lines().map(str::trim).filter(|it| !it.is_empty() && seen.insert(*it));
         Ok(lines.take(MOST_COMPLAINTS).map(|line| text::line(line, 600)).collect())
     }
 
@@ -218,8 +223,11 @@ impl Compiled {
             let why = "a secret decides a disk, which an operator must see to confirm";
             return Err(Mistake::new(&self.file, why).into());
         }
+        // A shared key that stays in files is like a certificate's, and silences no command.
+        let rest =
+            |it: &Rendered| json!([Part { nodes: Vec::new(), ..it.part.clone() }, it.command]);
+        real.part.secret = self.reads_secrets || rest(&real) != rest(&masked);
         real.masked = masked.real;
-        real.part.secret = true;
         let mut private = HashMap::new();
         let shown: HashMap<_, _> = masked.part.nodes.iter().map(|it| (&it.path, it)).collect();
         for node in &mut real.part.nodes {

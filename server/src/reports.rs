@@ -74,9 +74,10 @@ pub(crate) async fn cleaned(app: &App, tx: &mut Tx, mut run: Run) -> Result<Run>
     if run.items.is_empty() {
         return Ok(run);
     }
-    let secrets = roles::secret_values(app, tx).await?;
+    let mut secrets = roles::private_keys(app, tx).await?;
+    secrets.extend(roles::secret_values(app, tx).await?.into_values());
     // A diff puts a sign before each line.
-    let lines = secrets.values().flat_map(|secret| secret.expose_secret().lines().map(str::trim));
+    let lines = secrets.iter().flat_map(|secret| secret.expose_secret().lines().map(str::trim));
     let mut lines: Vec<&str> = lines.filter(|line| line.len() >= SHORTEST_MASKED).collect();
     lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
     let masked = |text: &str| {

@@ -31,6 +31,7 @@ use lariat_model::{
 pub(crate) use login::login;
 pub use secrets::{rotate_secret, secrets};
 pub(crate) use secrets::{seal_secret, secret_values};
+pub(crate) use shared_keys::private_keys;
 pub(crate) use show::show;
 pub(crate) use spread::{Refresh, refresh};
 pub(crate) use staging::open_rollout;

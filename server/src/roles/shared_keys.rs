@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lariat_model::Name;
 use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
 use crate::{
@@ -29,13 +29,19 @@ pub(super) async fn make(app: &App, tx: &mut Tx, names: BTreeSet<&Name>) -> Resu
 }
 
 pub(super) async fn variable(app: &App, tx: &mut Tx) -> Result<Value> {
-    let open = |(name, key): (Name, SharedKey)| {
-        let lost = || Error::Unavailable(format!("secret.key does not open shared key {name}"));
-        let private = app.vault.open(Purpose::SharedKey, &key.sealed_key).ok_or_else(lost)?;
-        Ok((
-            name.to_string(),
-            json!({"private": private.expose_secret(), "public": key.public_key}),
-        ))
+    let pair = |(name, key): (Name, SharedKey)| {
+        let private = open(app, &name, &key)?;
+        let pair = json!({"private": private.expose_secret(), "public": key.public_key});
+        Ok((name.to_string(), pair))
     };
-    tx.shared_keys().await?.into_iter().map(open).collect()
+    tx.shared_keys().await?.into_iter().map(pair).collect()
+}
+
+pub(crate) async fn private_keys(app: &App, tx: &mut Tx) -> Result<Vec<SecretString>> {
+    tx.shared_keys().await?.iter().map(|(name, key)| open(app, name, key)).collect()
+}
+
+fn open(app: &App, name: &Name, key: &SharedKey) -> Result<SecretString> {
+    let lost = || Error::Unavailable(format!("secret.key does not open shared key {name}"));
+    app.vault.open(Purpose::SharedKey, &key.sealed_key).ok_or_else(lost)
 }

@@ -32,6 +32,17 @@ async fn hosts_share_a_key_that_only_their_revisions_hold(server: TestServer) {
     let public = openssl("pkey -in key -pubout", &[("key", &agent.read("/etc/key"))]);
     assert_eq!(public, Some(agent.read("/etc/pub")));
 
+    let check = json!({"command": "echo unwell; cat etc/key; false", "seconds": 1});
+    declare(&server, "a", with(files(&texts), json!({"shared_keys": ["k"], "check": check})))
+        .await
+        .ok();
+    agent.run().await;
+    let (reports, key) = (server.get("/v1/hosts/n1/reports").await.text, agent.read("/etc/key"));
+    assert!(
+        reports.contains("unwell") && key.lines().all(|line| !reports.contains(line)),
+        "{reports}"
+    );
+
     server.put_host(2, json!({"roles": ["a"]})).await.ok();
     let other = rendered(&server, "n2", "config").await;
     assert_eq!(Some(Node::file(&other, "/etc/pub")), public);
