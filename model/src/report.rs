@@ -31,6 +31,9 @@ pub struct Run {
     /// The roles whose checks have never passed on the node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unproven: Vec<Name>,
+    /// The roles whose checks passed in this run, however the rest of it went.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub healthy: Vec<Name>,
     /// While a reinstall has asked the node to get ready to go down.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub departure: Option<Departure>,

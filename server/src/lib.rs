@@ -73,6 +73,7 @@ mod site;
 
 // Drivers.
 mod blobs;
+mod download;
 mod bmc;
 mod executable;
 mod loaders;

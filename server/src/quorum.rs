@@ -49,6 +49,12 @@ pub(crate) fn of<'a>(
         let members = hosts.clone().into_iter().filter(|host| is_member(host, role));
         let member = |host: &HostRow| {
             let standing = match standing(host, now) {
+                // Its trouble is another role's, so it has all to lose by a bad change.
+                Standing::Waiting | Standing::Unwell
+                    if host.config.notes.healthy.contains(role) =>
+                {
+                    Standing::Up
+                }
                 Standing::Waiting if !host.config.notes.served.contains(role) => Standing::Joining,
                 standing => standing,
             };

@@ -71,6 +71,7 @@ pub(crate) async fn upload(
 /// sends none that it knows of, but someone may have pasted one into a file.
 pub(crate) async fn cleaned(app: &App, tx: &mut Tx, mut run: Run) -> Result<Run> {
     run.unproven.truncate(MOST_ITEMS);
+    run.healthy.truncate(MOST_ITEMS);
     if run.items.is_empty() {
         return Ok(run);
     }

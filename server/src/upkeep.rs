@@ -112,6 +112,7 @@ fn notes(config: &HostConfig, run: &Run) -> RunNotes {
         let is_served = config.notes.served.contains(role)
             || !is_unproven && run.applied.is_some() && run.applied == config.target;
         notes.unproven.extend(is_unproven.then(|| role.clone()));
+        notes.healthy.extend(run.healthy.contains(role).then(|| role.clone()));
         notes.served.extend(is_served.then(|| role.clone()));
     }
     notes

@@ -1,7 +1,7 @@
 //! `secret.key`, and the hashes and random tokens that secrets are made of.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use lariat_model::Digest;
+use lariat_model::{Digest, revision::Part};
 use ring::{
     aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce},
     digest, hkdf, hmac,
@@ -77,6 +77,12 @@ impl Vault {
             )
             .expect("only a secret of 256 GiB is too long to seal");
         BASE64_STANDARD.encode([&nonce[..], &data].concat())
+    }
+
+    pub(crate) fn open_part(&self, sealed: Option<&str>) -> crate::Result<Part> {
+        let text = sealed.and_then(|sealed| self.open(Purpose::RolePart, sealed));
+        let part = text.and_then(|text| serde_json::from_str(text.expose_secret()).ok());
+        part.ok_or_else(|| crate::Error::Unavailable("a stored role cannot be read".into()))
     }
 
     /// None if another key sealed it.

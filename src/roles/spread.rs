@@ -1,8 +1,8 @@
 //! Follows a change of a role until its hosts have it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use lariat_model::{
     api::Spread,
     report::{ConfigState, Recap},
@@ -12,15 +12,29 @@ use lariat_model::{
 
 use crate::{client::Client, output::Output};
 
+/// For hosts that are in no rollout, which has a deadline of its own.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+struct Awaited {
+    news: String,
+    is_rolling: bool,
+}
+
 /// Fails as soon as a rollout or a host needs an operator.
 pub(super) async fn follow(client: &Client, out: Output, begun: &Spread, wait: bool) -> Result<()> {
     out.done(&begun.message)?;
-    let mut told = String::new();
-    while wait && let Some(news) = awaited(client, begun).await? {
+    let (mut told, mut moved_at) = (String::new(), Instant::now());
+    while wait && let Some(Awaited { news, is_rolling }) = awaited(client, begun).await? {
         if news != told {
             out.done(&news)?;
-            told = news;
         }
+        if news != told || is_rolling {
+            (told, moved_at) = (news, Instant::now());
+        }
+        ensure!(
+            moved_at.elapsed() < PATIENCE,
+            "still {told}, which may be off: see `lariat recap`. They take it when they are back"
+        );
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
     Ok(())
@@ -36,7 +50,7 @@ pub(super) fn outcome(begun: &Spread, has_waited: bool) -> String {
 }
 
 /// None once all have it.
-async fn awaited(client: &Client, begun: &Spread) -> Result<Option<String>> {
+async fn awaited(client: &Client, begun: &Spread) -> Result<Option<Awaited>> {
     let mut is_rolling = false;
     for id in &begun.rollouts {
         let RolloutView { rollout, .. } = client.get(&format!("rollouts/{id}")).await?;
@@ -61,6 +75,10 @@ async fn awaited(client: &Client, begun: &Spread) -> Result<Option<String>> {
         }
     }
     let names = text::list(left.iter().take(5).map(|host| &host.name));
-    let news = format!("waiting for {}: {names}", text::count(left.len(), "host"));
-    Ok(Some(news).filter(|_| !left.is_empty()))
+    let news = match left.len() {
+        0 if !is_rolling => return Ok(None),
+        0 => "waiting for the rollout to end".into(),
+        count => format!("waiting for {}: {names}", text::count(count, "host")),
+    };
+    Ok(Some(Awaited { news, is_rolling }))
 }

@@ -31,6 +31,7 @@ pub(super) async fn take_over(state: &State, ledger: &mut Ledger) -> Result<()> 
     // A reinstall may have kept /var, with the ledger of a system that is gone.
     *ledger = Ledger { applied: Some(id), ..Ledger::default() };
     for part in &revision.parts {
+        ledger.unproven.insert(part.role.clone());
         ledger.installed.extend(part.first_boot.iter().map(|done| done.digest));
         for node in &part.nodes {
             let appended = match &node.form {

@@ -90,7 +90,10 @@ pub(super) async fn run(
         None => tally.counts.outcome(),
     };
     let milliseconds = start.elapsed().as_millis() as u64;
+    let is_healthy = |part: &&Part| part.check.is_some() && tally.checked.contains(&part.role);
+    let healthy = applied.parts.iter().filter(is_healthy).filter_map(|it| it.role.parse().ok());
     let run = Run {
+        healthy: healthy.collect(),
         revision,
         applied: applied.id,
         outcome,
@@ -353,7 +356,7 @@ impl Runner<'_> {
         Shelf::Revisions.keep_only(state, self.applied.id);
         Shelf::Originals.keep_only(state, self.ledger.nodes.keys().map(hash::of_json));
         if self.target == self.applied.id {
-            let remotes = parts.iter().flat_map(|part| &part.nodes).flat_map(sources::remotes);
+            let remotes = parts.iter().flat_map(|part| &part.nodes).flat_map(Node::remotes);
             Shelf::Downloads.keep_only(state, remotes.map(sources::name));
             let issued = parts.iter().flat_map(|part| {
                 part.certificates.iter().map(|it| certificates::name(&part.role, it))

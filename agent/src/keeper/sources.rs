@@ -33,10 +33,6 @@ use crate::{
 /// Before gzip and after.
 const LARGEST_DOWNLOAD: u64 = 4 << 30;
 
-pub(super) fn remotes(node: &Node) -> impl Iterator<Item = &Remote> {
-    node.remotes()
-}
-
 pub(super) fn name(remote: &Remote) -> Digest {
     hash::of_json(&(&remote.url, remote.gzip, &remote.hash))
 }

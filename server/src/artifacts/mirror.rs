@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::{
     App, Result,
-    images::{Advice, Downloader},
+    download::{Advice, Downloader},
     store::{
         Tx,
         artifacts::{Mirror, Origin},

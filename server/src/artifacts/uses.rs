@@ -5,16 +5,14 @@ use std::{collections::BTreeSet, path::PathBuf};
 use lariat_model::{
     Digest,
     api::ArtifactState,
-    revision::{Node, Part, Remote},
+    revision::{Node, Remote},
 };
-use secrecy::ExposeSecret;
 
 use super::status;
 use crate::{
     App, Error, Result,
     blobs::Health,
     store::{HostRow, Tx},
-    vault::Purpose,
 };
 
 /// Where the artifact is, for the agent of `host`, which was read in `tx`.
@@ -98,10 +96,7 @@ pub(crate) async fn sweep(app: &App, tx: &mut Tx) -> Result<BTreeSet<Digest>> {
 }
 
 async fn named_by(app: &App, tx: &mut Tx, part: Digest) -> Result<Vec<Digest>> {
-    let sealed = tx.sealed_part(part).await?;
-    let text = sealed.and_then(|sealed| app.vault.open(Purpose::RolePart, &sealed));
-    let part = text.and_then(|text| serde_json::from_str::<Part>(text.expose_secret()).ok());
-    let part = part.ok_or_else(|| Error::Unavailable("a stored role cannot be read".into()))?;
+    let part = app.vault.open_part(tx.sealed_part(part).await?.as_deref())?;
     let sources = part.nodes.iter().flat_map(Node::remotes).filter_map(Remote::artifact);
     Ok(sources.map(|source| source.digest).collect())
 }

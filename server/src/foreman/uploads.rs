@@ -111,6 +111,7 @@ fn run(ConfigReport { status, metrics, logs, .. }: &ConfigReport) -> Run {
         milliseconds: (seconds * 1e3).min(1e15) as u64,
         items: logs.iter().filter_map(item).collect(),
         unproven: Vec::new(),
+        healthy: Vec::new(),
         departure: None,
     }
 }

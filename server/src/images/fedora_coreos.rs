@@ -10,7 +10,8 @@ use lariat_model::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{download::resolve, pull::Puller};
+use super::pull::Puller;
+use crate::download::resolve;
 
 const LARGEST_METADATA: usize = 4 << 20;
 

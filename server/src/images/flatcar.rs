@@ -6,7 +6,8 @@ use lariat_model::{
     inventory::{ImageFiles, Upstream},
 };
 
-use super::{download::unwritable, pull::Puller};
+use super::pull::Puller;
+use crate::download::unwritable;
 use crate::vault::sha256;
 
 const KERNEL: &str = "flatcar_production_pxe.vmlinuz";

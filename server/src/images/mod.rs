@@ -1,6 +1,5 @@
 //! Images: files that an operator uploads, and streams and channels that the server mirrors.
 
-mod download;
 mod fedora_coreos;
 mod flatcar;
 mod kernel;
@@ -10,7 +9,6 @@ mod versions;
 
 use std::time::Duration;
 
-pub(crate) use download::{Advice, Downloader};
 pub(crate) use flatcar::DISK as FLATCAR_DISK;
 use lariat_model::{
     Digest, Name, Size,

@@ -11,15 +11,18 @@ use lariat_model::{
 };
 use tokio::sync::watch;
 
-use super::{
-    await_blobs,
-    download::{Downloader, FOR_IMAGES},
-    fedora_coreos, flatcar,
-};
+use super::{await_blobs, fedora_coreos, flatcar};
 use crate::{
     App, Result,
     blobs::Health,
+    download::{Advice, Downloader},
     timeline::{self, Actor},
+};
+
+const FOR_IMAGES: Advice = Advice {
+    if_refused: "check the image's `stream` or `channel`, `version` and `mirror`",
+    if_unreachable: "give the image a `mirror` or local files",
+    voucher: "the stream's metadata",
 };
 
 /// One pull under way. Its errors are for the operator.

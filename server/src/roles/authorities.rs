@@ -7,7 +7,7 @@ use lariat_model::{
     access::Level,
     api::{Authority, ReplaceAuthority, Replacement, Spread},
     role_event::RoleEvent,
-    text,
+    rollout, text,
 };
 
 use super::{spread, workshop::Workshop};
@@ -95,8 +95,9 @@ pub(crate) async fn replace_authority(
     let mut workshop = Workshop::open(app, &mut tx).await?;
     let roles = workshop.roles_trusting(name);
     let hosts = spread::hosts_with(&workshop.catalog, tx.hosts().await?, &roles);
-    if replacement(&old).is_some() && !force {
-        refuse_if_behind(name, &hosts)?;
+    // The last step of an earlier replacement counts too: this command may be a retry of it.
+    if (replacement(&old).is_some() || old.generation > 0) && !force {
+        refuse_if_behind(&mut tx, name, &hosts).await?;
     }
     let new = match (old.other_certificate.clone(), old.other_sealed_key.clone()) {
         (None, _) => {
@@ -119,10 +120,13 @@ pub(crate) async fn replace_authority(
     spread::begin(app, tx, operator, &hosts, event).await
 }
 
-fn refuse_if_behind(name: &Name, hosts: &[HostRow]) -> Result<()> {
+async fn refuse_if_behind(tx: &mut Tx, name: &Name, hosts: &[HostRow]) -> Result<()> {
+    // An open rollout would hand its way back to the next, whose abort would then undo two steps.
+    let seated = tx.open_seats(rollout::Purpose::Config).await?;
     let is_behind = |host: &&HostRow| {
         let config = &host.config;
-        config.rendering.error.is_some()
+        seated.contains_key(&host.id)
+            || config.rendering.error.is_some()
             || config.last_run.and_then(|run| run.applied) != config.wanted
     };
     let behind: Vec<_> = spread::running(hosts).filter(is_behind).collect();
@@ -130,8 +134,8 @@ fn refuse_if_behind(name: &Name, hosts: &[HostRow]) -> Result<()> {
         return Ok(());
     }
     Err(Error::Conflict(format!(
-        "the last step of replacing CA {name} has yet to reach {} ({}), which the next would cut \
-         off: see `lariat recap` and `lariat rollout list`, or give --force",
+        "the last step of replacing CA {name} has yet to reach {} ({}) and end its rollout, so the \
+         next could cut them off: see `lariat recap` and `lariat rollout list`, or give --force",
         text::count(behind.len(), "host"),
         text::list(behind.iter().take(10).map(|host| &host.declared.name)),
     )))

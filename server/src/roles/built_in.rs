@@ -1,16 +1,42 @@
 //! The roles in `boot-templates/roles/`. Each is a folder, with its keys in `role.yaml`.
 //! A file in `common/` goes with each role that names it.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use lariat_model::{
-    Name,
+    Digest, Name,
     inventory::{Role, RoleFile},
 };
 
-use crate::{App, Error, Result, templates};
+use crate::{App, Error, Result, templates, vault::sha256};
 
-pub(crate) fn all(app: &App) -> Result<BTreeMap<Name, Role>> {
+type Roles = BTreeMap<Name, Role>;
+
+pub(crate) fn all(app: &App) -> Result<Roles> {
+    current(app).map(|all| all.0.clone())
+}
+
+pub(super) fn digest(app: &App) -> Result<Digest> {
+    current(app).map(|all| all.1)
+}
+
+/// Every edit and each look of the worker asks, so without overrides they are read only once.
+fn current(app: &App) -> Result<Arc<(Roles, Digest)>> {
+    static PLAIN: OnceLock<Arc<(Roles, Digest)>> = OnceLock::new();
+    let is_plain = !app.data_dir.join("boot-templates/roles").exists();
+    if let Some(known) = PLAIN.get().filter(|_| is_plain) {
+        return Ok(known.clone());
+    }
+    let roles = read(app)?;
+    let digest = sha256(serde_json::json!(roles).to_string());
+    let all = Arc::new((roles, digest));
+    Ok(if is_plain { PLAIN.get_or_init(|| all).clone() } else { all })
+}
+
+fn read(app: &App) -> Result<Roles> {
     let files = templates::folder(&app.data_dir, "roles").map_err(Error::Conflict)?;
     let mut roles = BTreeMap::new();
     for (path, keys) in &files {

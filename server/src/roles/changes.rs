@@ -14,7 +14,6 @@ use lariat_model::{
 };
 use serde_json::{Value, json};
 
-use super::targets::open_part;
 use crate::{
     App, Error, Result,
     store::{StoredRevision, Tx},
@@ -131,10 +130,9 @@ impl Revisions {
         entries.insert("drift".into(), Entry::of(json!(own.drift)));
         for id in own.parts.iter().filter(|id| other.is_none_or(|other| !other.parts.contains(id)))
         {
-            entries.extend(entries_of(open_part(
-                app,
-                self.sealed.get(id).and_then(Option::as_deref),
-            )?));
+            entries.extend(entries_of(
+                app.vault.open_part(self.sealed.get(id).and_then(Option::as_deref))?,
+            ));
         }
         Ok(entries)
     }

@@ -6,16 +6,10 @@ use std::{
 };
 
 use lariat_model::{
-    Digest, HostName,
-    agent::Stage,
-    event::Event,
-    inventory::Effective,
-    report::ConfigEvent,
-    revision::{Part, Revision},
-    text,
+    Digest, HostName, agent::Stage, event::Event, inventory::Effective, report::ConfigEvent,
+    revision::Revision, text,
 };
 use lariat_render::Rendered;
-use secrecy::ExposeSecret;
 use serde_json::json;
 use tokio::sync::watch;
 
@@ -93,7 +87,7 @@ impl Upkeep {
 pub(crate) async fn keep_up(app: App) -> Result<()> {
     let known = || app.upkeep.built_in.lock().unwrap_or_else(PoisonError::into_inner);
     // An override that cannot be read is told to whoever edits next.
-    let Ok(built_in) = built_in(&app).map(|roles| Some(sha256(json!(roles).to_string()))) else {
+    let Ok(built_in) = built_in::digest(&app).map(Some) else {
         return Ok(());
     };
     let (stale, is_for_all) = (app.store.read().await?.stale_hosts().await?, *known() != built_in);
@@ -125,15 +119,9 @@ pub(crate) async fn target(app: &App, tx: &mut Tx, host: &HostRow) -> Result<Rev
     let StoredRevision { drift, parts: ids } = tx.revision(id).await?.ok_or_else(none)?;
     let mut parts = Vec::new();
     for id in ids {
-        parts.push(open_part(app, tx.sealed_part(id).await?.as_deref())?);
+        parts.push(app.vault.open_part(tx.sealed_part(id).await?.as_deref())?);
     }
     Ok(Revision { id: Some(id), drift, parts })
-}
-
-pub(super) fn open_part(app: &App, sealed: Option<&str>) -> Result<Part> {
-    let text = sealed.and_then(|sealed| app.vault.open(Purpose::RolePart, sealed));
-    let part = text.and_then(|text| serde_json::from_str(text.expose_secret()).ok());
-    part.ok_or_else(|| Error::Unavailable("a stored role cannot be read".into()))
 }
 
 struct Pass<'a> {

@@ -209,7 +209,11 @@ impl<'a> Workshop<'a> {
         for name in self.catalog.keys_of(host).roles {
             if self.roles.get(&name).is_some_and(|role| role.preflight.is_some()) {
                 let (role, variables) = self.compiled_for(tx, host, &name).await?;
-                all.extend(complaints(&name, role.preflight(&variables).unwrap_or_default()));
+                // One that breaks off may have been about to complain.
+                all.extend(match role.preflight(&variables) {
+                    Ok(said) => complaints(&name, said),
+                    Err(mistakes) => told(&name, &mistakes),
+                });
             }
         }
         Ok(all)

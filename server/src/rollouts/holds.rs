@@ -30,7 +30,11 @@ pub(super) async fn of(
     (manners, quorums): (&Manners, &[Quorum]),
     hosts: &[HostRow],
 ) -> Result<HashMap<HostId, Hold>> {
-    if rollout.kind != Purpose::Config || manners.after.is_empty() {
+    let follows = |HostRow { config, .. }: &HostRow| {
+        let mut roles = config.running_roles().into_iter().chain(&config.rendering.roles);
+        roles.any(|role| manners.after.contains_key(role))
+    };
+    if rollout.kind != Purpose::Config || !hosts.iter().any(follows) {
         return Ok(HashMap::new());
     }
     let (places, is_back) = (places(tx, id).await?, rollout.is_aborted);

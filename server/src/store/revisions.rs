@@ -45,6 +45,8 @@ pub(crate) struct RunNotes {
     pub(crate) unproven: Vec<Name>,
     /// Its roles that have been well, even if on a system that is gone.
     pub(crate) served: Vec<Name>,
+    /// Its roles whose checks passed.
+    pub(crate) healthy: Vec<Name>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

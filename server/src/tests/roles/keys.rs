@@ -3,12 +3,16 @@
 use std::process::Command;
 
 use super::{agent::Agent, *};
-use crate::tests::{on_both_databases, support::assert_says};
+use crate::tests::{
+    on_both_databases,
+    support::{assert_says, eventually},
+};
 
 on_both_databases! {
     hosts_share_a_key_that_only_their_revisions_hold,
     a_renewal_gives_a_new_key_and_a_restart_stirs_enabled_services,
     a_ca_is_replaced_in_steps_that_each_trust_the_one_before,
+    a_step_waits_for_the_rollout_of_the_last_to_end,
     a_login_is_short_lived_and_audited,
 }
 
@@ -87,9 +91,7 @@ async fn a_ca_is_replaced_in_steps_that_each_trust_the_one_before(server: TestSe
     for step in [json!("trusting"), json!("signing"), json!(null)] {
         replace(json!({})).await.ok();
         assert_eq!(server.get("/v1/authorities").await.ok()["items"][0]["replacement"], step);
-        if !step.is_null() {
-            replace(json!({})).await.refused(409, &["yet to reach 1 host (n1)", "--force"]);
-        }
+        replace(json!({})).await.refused(409, &["yet to reach 1 host (n1)", "--force"]);
         let now = held().await;
         assert!(trusts(&now.0, &before.1) && trusts(&before.0, &now.1), "{step}");
         before = now;
@@ -99,6 +101,22 @@ async fn a_ca_is_replaced_in_steps_that_each_trust_the_one_before(server: TestSe
 
     replace(json!({})).await.ok();
     assert_says(replace(json!({"force": true})).await.ok(), &["step 2 of 3"]);
+}
+
+async fn a_step_waits_for_the_rollout_of_the_last_to_end(server: TestServer) {
+    let agent = Agent::with(&server, with(certificate(json!({})), json!({"quorum": true}))).await;
+    agent.run().await;
+    let replace = async || server.post("/v1/authorities/web/replace", json!({})).await;
+    replace().await.ok();
+    let has_come = async || Some(config(&server).await).filter(|it| it["wanted"] == it["target"]);
+    eventually("its turn", has_come).await;
+    server.post("/v1/rollouts/1/pause", json!({})).await.ok();
+    agent.run().await;
+    assert_eq!(config(&server).await["state"], "current");
+    replace().await.refused(409, &["end its rollout"]);
+
+    server.post("/v1/rollouts/1/resume", json!({})).await.ok();
+    eventually("the next step", async || (replace().await.status == 202).then_some(())).await;
 }
 
 async fn a_login_is_short_lived_and_audited(server: TestServer) {

@@ -11,6 +11,7 @@ use crate::tests::{
 on_both_databases! {
     all_complaints_are_told_and_nothing_changes,
     a_machine_that_proves_too_small_is_not_installed,
+    a_preflight_that_breaks_off_has_not_passed,
     roles_come_after_those_that_they_name,
 }
 
@@ -54,6 +55,14 @@ async fn a_machine_that_proves_too_small_is_not_installed(server: TestServer) {
             node.ask_leave(&server).await.refused(409, &[]);
         }
     }
+}
+
+async fn a_preflight_that_breaks_off_has_not_passed(server: TestServer) {
+    declare(&server, "a", json!({"preflight": "{{ facts.unsent.size }}"})).await.ok();
+    server.put_host(1, json!({"roles": ["a"]})).await.ok();
+    server.provision("n1", false).await;
+    assert_eq!(Node::enrolled(&server, 1).await.order(&server).await["type"], "wait");
+    assert_says(&server.host("n1").await["build"]["failure"], &["`preflight`", "not defined"]);
 }
 
 async fn roles_come_after_those_that_they_name(server: TestServer) {

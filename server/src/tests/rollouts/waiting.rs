@@ -9,6 +9,7 @@ use crate::tests::{
 on_both_databases! {
     a_member_that_waits_after_its_change_holds_the_others_until_the_timeout,
     a_cluster_that_never_formed_takes_a_change_at_once,
+    another_role_that_waits_does_not_make_a_cluster_a_broken_one,
     a_change_reaches_all_of_a_broken_cluster_and_so_does_an_abort,
     a_quorum_grows_from_three_to_five_in_one_apply,
     a_reinstalled_member_that_waits_is_not_one_that_joins,
@@ -138,4 +139,20 @@ async fn a_quorum_is_asked_again_when_the_build_begins(server: TestServer) {
     assert_eq!(server.host("n1").await["state"], "built");
     report(&server, &nodes[2], "ok").await;
     comes_to(&server, 1, "running: changing waiting").await;
+}
+
+async fn another_role_that_waits_does_not_make_a_cluster_a_broken_one(server: TestServer) {
+    edit(&server, "first").await;
+    let nodes = fleet(&server, 3, |_| json!({"rollout": {"timeout": "1m"}})).await;
+    let item = json!({"status": "waiting", "role": "b", "resource": "task", "message": "not yet"});
+    for node in &nodes {
+        let run = json!({"outcome": "waiting", "items": [item], "healthy": ["a"]});
+        report_with(&server, node, run).await;
+    }
+    edit(&server, "second").await;
+    comes_to(&server, 1, "running: changing waiting waiting").await;
+    wait(&server, &nodes[0], &[]).await;
+    assert_eq!(standings(&server).await, json!(["waiting", "up", "up"]));
+    server.skip_minutes(2);
+    comes_to(&server, 1, "failed: failed waiting waiting").await;
 }

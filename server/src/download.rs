@@ -28,19 +28,13 @@ pub(crate) struct Advice {
     pub(crate) voucher: &'static str,
 }
 
-pub(super) const FOR_IMAGES: Advice = Advice {
-    if_refused: "check the image's `stream` or `channel`, `version` and `mirror`",
-    if_unreachable: "give the image a `mirror` or local files",
-    voucher: "the stream's metadata",
-};
-
 enum Trouble {
     Passing(String),
     Lasting(String),
 }
 
 /// Metadata on a site's own mirror may give its files' places relative to itself.
-pub(super) fn resolve(base: &str, location: &str) -> Result<String, String> {
+pub(crate) fn resolve(base: &str, location: &str) -> Result<String, String> {
     let url = url::Url::parse(base).and_then(|base| base.join(location));
     url.map(String::from).map_err(|error| format!("`{location}` is not a URL: {error}"))
 }
@@ -59,7 +53,7 @@ impl Downloader {
         Ok(Self { client, advice })
     }
 
-    pub(super) async fn small(&self, url: &str, limit: usize) -> Result<Vec<u8>, String> {
+    pub(crate) async fn small(&self, url: &str, limit: usize) -> Result<Vec<u8>, String> {
         let fetch = || async {
             let (mut response, mut body) = (self.get(url, 0).await?, Vec::new());
             while let Some(chunk) = response.chunk().await.map_err(passing)? {
@@ -111,7 +105,7 @@ impl Downloader {
     }
 
     /// Gives the finished download and its SHA-256. The caller holds [`Blobs::downloading`].
-    pub(super) async fn by_sha512(
+    pub(crate) async fn by_sha512(
         &self,
         blobs: &Blobs,
         url: &str,
@@ -191,7 +185,7 @@ impl Downloader {
     }
 }
 
-pub(super) fn unwritable(error: std::io::Error) -> String {
+pub(crate) fn unwritable(error: std::io::Error) -> String {
     format!("cannot write to the data folder: {error}")
 }
 
