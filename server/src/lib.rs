@@ -73,8 +73,8 @@ mod site;
 
 // Drivers.
 mod blobs;
-mod download;
 mod bmc;
+mod download;
 mod executable;
 mod loaders;
 mod outbound;

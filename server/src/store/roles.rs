@@ -9,10 +9,7 @@ use lariat_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Result, Tx,
-    sql::json,
-};
+use super::{Result, Tx, sql::json};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Book {
