@@ -232,7 +232,7 @@ impl Machine {
     }
 
     /// Its entry in the inventory.
-    pub(crate) fn declaration(&self, group: &str) -> Value {
+    pub fn declaration(&self, group: &str) -> Value {
         let mut host = json!({
             "group": group,
             "macs": self.macs,

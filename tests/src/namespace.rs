@@ -61,7 +61,7 @@ impl Namespace {
     }
 
     /// A new folder inside [`Self::folder`].
-    pub(crate) fn subfolder(&self, prefix: &str) -> Result<PathBuf> {
+    pub fn subfolder(&self, prefix: &str) -> Result<PathBuf> {
         let folder = self.folder().join(format!("{prefix}-{}", unique_number()));
         fs::create_dir(&folder)?;
         Ok(folder)
