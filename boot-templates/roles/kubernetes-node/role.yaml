@@ -42,5 +42,5 @@ tasks:
     command: bash /etc/kubernetes/node/drain
     undo: bash /etc/kubernetes/node/uncordon
     # A kubelet may take a patch release under running pods, but not a new minor version.
-    on_change: '{{ (params.kubernetes_version | version)[:2] | join(".") }}'
+    on_change: '{{ (params.kubelet_version | default(params.kubernetes_version) | version)[:2] | join(".") }}'
     seconds: 300

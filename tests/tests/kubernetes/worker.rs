@@ -83,7 +83,7 @@ fn inventory(lab: &Lab) -> Result<Value> {
     });
     let own = json!({
         "roles": ["grow-root", "base", "kubernetes-node", "site"],
-        "params": {"kubernetes_version": OLD, "kubernetes_labels": {"rack": "a1"}},
+        "params": {"kubelet_version": OLD, "kubernetes_labels": {"rack": "a1"}},
     });
     merge(&mut inventory["hosts"][WORKER], own);
     merge(&mut inventory, runtime(&lab.network.namespace().subfolder("runtime")?)?);
@@ -187,7 +187,7 @@ impl Worker<'_> {
     fn drains_for_an_upgrade(&self) -> Result<()> {
         let pod = |app| self.kubectl(&format!("get pods --selector app={app} -o name"));
         let (web, client) = (pod("web")?, pod("client")?);
-        self.lariat(&format!("host set {WORKER} params.kubernetes_version={NEW}"))?;
+        self.lariat(&format!("host set {WORKER} params.kubelet_version={NEW}"))?;
 
         // The budget allows no eviction, so the node must stay as it is.
         self.reaches("waiting")?;
