@@ -25,10 +25,9 @@ pub(super) struct Round<'a> {
 
 impl Round<'_> {
     /// Of the revision that the node is held to, so a failure is reported and no more.
-    pub(super) async fn check_all(&mut self, applied: &Revision) -> Result<()> {
-        let is_stirred = self.tally.counts.changed > 0;
+    pub(super) async fn check_all(&mut self, applied: &Revision, patience: bool) -> Result<()> {
         for part in &applied.parts {
-            if let Some(failure) = self.survey(applied, part, is_stirred).await? {
+            if let Some(failure) = self.survey(applied, part, patience).await? {
                 self.tally.add(failure);
             }
         }

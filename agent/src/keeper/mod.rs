@@ -60,14 +60,14 @@ const LONGEST_BACK_OFF: Duration = Duration::from_secs(15);
 pub(crate) async fn keep(state: State, config: Config, configures: watch::Receiver<bool>) {
     let mut line = Line { state, config, configures, known: None, complaint: Complaint::default() };
     let (mut assignment, mut due) = (None, Instant::now() + FIRST_WAIT);
-    let mut outbox = Outbox::default();
+    let (mut outbox, mut is_starting) = (Outbox::default(), true);
     loop {
         let heard = timeout_at(due, line.listen()).await.ok();
         if heard.is_none() || heard != assignment {
             if heard.is_some() {
                 (assignment, outbox.latest) = (heard, None);
             }
-            let interval = match line.run(assignment).await {
+            let interval = match line.run(assignment, std::mem::take(&mut is_starting)).await {
                 Ok(None) => AFTER_FAILURE,
                 Ok(Some((run, interval))) => {
                     let interval = match run.waits_for() {
@@ -93,7 +93,7 @@ pub(crate) async fn keep(state: State, config: Config, configures: watch::Receiv
 pub(crate) async fn once(state: &State, config: &Config) -> Result<Run> {
     let client = Client::new(state, config)?;
     let assignment = client.call_once(routes::WATCH, &Watch { known: None }).await?;
-    let (run, _) = (run::run(state, &client, Some(assignment)).await?)
+    let (run, _) = (run::run(state, &client, Some(assignment), false).await?)
         .context("the server has no revision for this host: see `lariat host show`")?;
     client.call_once::<()>(routes::RUN, &run).await?;
     Ok(run)
@@ -110,8 +110,13 @@ struct Line {
 }
 
 impl Line {
-    async fn run(&self, assignment: Option<Assignment>) -> Result<Option<(Run, Duration)>> {
-        run::run(&self.state, &Client::new(&self.state, &self.config)?, assignment).await
+    async fn run(
+        &self,
+        assignment: Option<Assignment>,
+        is_starting: bool,
+    ) -> Result<Option<(Run, Duration)>> {
+        run::run(&self.state, &Client::new(&self.state, &self.config)?, assignment, is_starting)
+            .await
     }
 
     /// The check-in complains of a server that is down or that refuses, so this need not.

@@ -34,6 +34,7 @@ pub(super) async fn run(
     state: &State,
     client: &Client,
     assignment: Option<Assignment>,
+    is_starting: bool,
 ) -> Result<Option<(Run, Duration)>> {
     let (_lock, start) = (ledger::lock(state).await?, Instant::now());
     let mut ledger = Ledger::load(state)?;
@@ -64,6 +65,7 @@ pub(super) async fn run(
         target,
         earlier,
         is_making_way: false,
+        is_starting,
     };
     let mut tally = runner.run().await?;
     let departure = runner.finish(&mut tally).await?;
@@ -118,6 +120,8 @@ struct Runner<'a> {
     earlier: Tally,
     /// One of them is waiting.
     is_making_way: bool,
+    /// The node may just have booted, and its services be on their way up.
+    is_starting: bool,
 }
 
 /// A revision's nodes, with all that they need from elsewhere at hand.
@@ -181,7 +185,8 @@ impl Runner<'_> {
         let mut tally = self.converge(&applied, ready, false).await;
         self.ledger.trial = Trial::default();
         self.ledger.save(self.state)?;
-        self.round(&mut tally).check_all(&applied).await?;
+        let is_stirred = self.is_starting || tally.counts.changed > 0;
+        self.round(&mut tally).check_all(&applied, is_stirred).await?;
         Ok(tally)
     }
 
