@@ -48,3 +48,12 @@ scene("the confirmation names the disks that roles may write", async ({ server, 
   await button(page, "Provision").click();
   await shows(page, "#provision", /by its roles \/dev\/sdb[^]*Required: its roles/);
 });
+
+scene("a host that waits says for whom", async ({ server, page }) => {
+  await server.apply({ roles: { db: { check: "echo '<b>db2</b> does not answer'; exit 75" } } });
+  (await enroll(server, "db1", { roles: ["db"] })).run();
+  await page.goto("/hosts/db1");
+  await shows(page, "#roles", /waiting[^]*<b>db2<\/b> does not answer/);
+  await page.goto("/reports");
+  await shows(page, "#rows tbody tr:first-child", /db1[^]*waiting/);
+});
