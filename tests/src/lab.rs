@@ -36,9 +36,13 @@ impl Lab {
     /// A lab whose server has the subnets, the image and a group, and no hosts yet.
     pub fn new() -> Result<Self> {
         let network = Network::new()?;
-        let image = Image::find()?;
         let server = Server::start(&network)?;
+        Self::around(network, server)
+    }
 
+    /// As [`Self::new`], with a running server that has the network's subnets.
+    pub fn around(network: Network, server: Server) -> Result<Self> {
+        let image = Image::find()?;
         let ssh_key = network.namespace().folder().join("ssh-key");
         let new_key = ["-t", "ed25519", "-N", "", "-C", "lab", "-f"];
         Command::new("ssh-keygen").args(new_key).arg(&ssh_key).run()?;

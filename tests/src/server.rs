@@ -26,6 +26,7 @@ pub struct Server {
     forwarder: Forwarder,
     binary: PathBuf,
     arguments: Vec<String>,
+    data_dir: PathBuf,
     folder: PathBuf,
     namespace: Namespace,
 }
@@ -44,22 +45,45 @@ impl Server {
     /// Serves the network's bridge, and knows the subnets of `tests/site.yaml`.
     pub fn start(network: &Network) -> Result<Self> {
         let server = Self::start_with(network.namespace(), &["--interface", Network::BRIDGE])?;
-        server.apply_file(&checkout("tests/site.yaml"))?;
+        server.apply_site()?;
         Ok(server)
     }
 
     /// Runs `lariat serve` with these arguments and a new data folder, and waits until it is ready.
     pub fn start_with(namespace: &Namespace, arguments: &[&str]) -> Result<Self> {
-        let mut server = Self {
-            process: None,
-            forwarder: Forwarder::start(namespace.clone(), HTTP_PORT)?,
-            binary: Self::binary()?,
-            arguments: arguments.iter().map(ToString::to_string).collect(),
-            folder: namespace.subfolder("server")?,
-            namespace: namespace.clone(),
-        };
+        let mut server = Self::stopped(namespace, arguments)?;
         server.restart()?;
         Ok(server)
+    }
+
+    /// As [`Self::start_with`], but it has not been started, and its data folder is not there yet.
+    pub fn stopped(namespace: &Namespace, arguments: &[&str]) -> Result<Self> {
+        let mut server = Self::run_by_another(namespace, Self::binary()?, PathBuf::new())?;
+        server.data_dir = server.folder.join("data");
+        server.arguments = arguments.iter().map(ToString::to_string).collect();
+        Ok(server)
+    }
+
+    /// A server that something else, such as systemd, starts and stops in the namespace.
+    pub fn run_by_another(
+        namespace: &Namespace,
+        binary: PathBuf,
+        data_dir: PathBuf,
+    ) -> Result<Self> {
+        Ok(Self {
+            process: None,
+            forwarder: Forwarder::start(namespace.clone(), HTTP_PORT)?,
+            binary,
+            arguments: Vec::new(),
+            data_dir,
+            folder: namespace.subfolder("server")?,
+            namespace: namespace.clone(),
+        })
+    }
+
+    /// Declares the subnets of `tests/site.yaml`.
+    pub fn apply_site(&self) -> Result<()> {
+        self.apply_file(&checkout("tests/site.yaml"))
     }
 
     /// Ends the server as `kill -9` does.
@@ -69,14 +93,31 @@ impl Server {
 
     /// Kills the server if it runs, and starts it on the same data folder and the same URL.
     pub fn restart(&mut self) -> Result<()> {
-        self.kill();
-        let mut serve = without_settings(self.namespace.command(&self.binary));
-        serve.arg("serve").arg("--data-dir").arg(self.data_dir()).args(&self.arguments);
-        self.process = Some(Daemon::start(&mut serve, &self.log_path())?);
+        self.spawn()?;
         wait_for("the server to be ready", START_DEADLINE, || {
             self.ensure_running()?;
-            Ok(self.is_ready().unwrap_or(false).then_some(()))
+            Ok(self.is_ready().then_some(()))
         })
+    }
+
+    /// As [`Self::restart`], with these arguments from now on.
+    pub fn restart_with(&mut self, arguments: &[&str]) -> Result<()> {
+        self.arguments = arguments.iter().map(ToString::to_string).collect();
+        self.restart()
+    }
+
+    /// As [`Self::restart`], without waiting until it is ready.
+    pub fn spawn(&mut self) -> Result<()> {
+        self.kill();
+        let mut serve = without_settings(self.namespace.command(&self.binary));
+        serve.arg("serve").arg("--data-dir").arg(&self.data_dir).args(&self.arguments);
+        self.process = Some(Daemon::start(&mut serve, &self.log_path())?);
+        Ok(())
+    }
+
+    /// None once it has been killed.
+    pub fn pid(&self) -> Option<u32> {
+        self.process.as_ref().map(Daemon::id)
     }
 
     /// Fails, with the log, if the server has exited.
@@ -86,7 +127,12 @@ impl Server {
         Ok(())
     }
 
-    fn is_ready(&self) -> Result<bool> {
+    /// Whether `/readyz` says so now.
+    pub fn is_ready(&self) -> bool {
+        self.ask_if_ready().unwrap_or(false)
+    }
+
+    fn ask_if_ready(&self) -> Result<bool> {
         let mut stream = TcpStream::connect(self.forwarder.address())?;
         stream.set_read_timeout(Some(START_DEADLINE))?;
         stream.write_all(b"GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n")?;
@@ -106,7 +152,7 @@ impl Server {
     }
 
     pub fn data_dir(&self) -> PathBuf {
-        self.folder.join("data")
+        self.data_dir.clone()
     }
 
     /// All that the server has printed, across restarts.
