@@ -21,7 +21,7 @@ pub(crate) enum Command {
     Set(Box<Flags>),
     /// Show the commit, whether the server is in sync with it, and the last error
     Status,
-    /// Look at the repository now
+    /// Look at the repository now. After a restore, this resumes the sync
     Now {
         /// Also undo what was changed by hand, as self-heal would
         #[arg(long)]
@@ -135,6 +135,7 @@ fn show(out: Output, view: &SyncView) -> Result<()> {
         State::NeedsApproval => format!(": `lariat sync approve {head}`, or `reject`"),
         State::Aborted => ": this commit is not tried again, so push another".into(),
         State::OutOfSync => ": see --self-heal and --prune, or `lariat sync now --heal`".into(),
+        State::Paused => ": a backup was restored; `lariat sync now` resumes it".into(),
         State::Pending | State::InSync | State::Failed => String::new(),
     };
     let on = |is_on| if is_on { "on" } else { "off" };

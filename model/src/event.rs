@@ -5,6 +5,7 @@ use std::{
     net::{IpAddr, Ipv4Addr},
 };
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -59,6 +60,10 @@ pub enum Event {
         freed: Size,
     },
     SignedIn,
+    Restored {
+        made_at: Timestamp,
+    },
+    MovedToPostgres,
 
     BuildOpened {
         image: Name,
@@ -299,6 +304,8 @@ impl fmt::Display for Event {
                 write!(f, "Pruned {} image versions, and freed {freed}", versions.len())
             }
             Self::SignedIn => write!(f, "Signed in"),
+            Self::Restored { made_at } => write!(f, "Restored the backup of {made_at:.0}"),
+            Self::MovedToPostgres => write!(f, "Moved the site from SQLite to PostgreSQL"),
 
             Self::BuildOpened { image, erase: false } => {
                 write!(f, "Build opened with image {image}")

@@ -71,6 +71,8 @@ words! {
         /// The commit was rejected, or its rollout aborted.
         Aborted = "aborted",
         Failed = "failed",
+        /// A backup was restored, and nothing is fetched until a person asks.
+        Paused = "paused",
     }
 }
 
@@ -131,6 +133,7 @@ pub fn short(commit: &str) -> &str {
 pub enum SyncEvent {
     SyncConfigured { url: String, branch: String },
     SyncStopped,
+    SyncPaused,
     SyncApplied { commit: String, changes: usize },
     SyncFailed { error: String },
     SyncNeedsApproval { commit: String, removals: usize },
@@ -149,6 +152,7 @@ impl fmt::Display for SyncEvent {
         match self {
             Self::SyncConfigured { url, branch } => write!(f, "Following {branch} of {url}"),
             Self::SyncStopped => write!(f, "Stopped following Git"),
+            Self::SyncPaused => write!(f, "Paused Git sync, until `lariat sync now`"),
             Self::SyncApplied { commit, changes } => {
                 write!(
                     f,
