@@ -33,24 +33,39 @@ impl std::fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// The variable, or else the file of the data folder.
+fn setting(data_dir: &Path, name: &str, file: &str) -> Result<String> {
+    let path = data_dir.join(file);
+    let value = variable(name).map_or_else(|| fs::read_to_string(&path), Ok).map_err(|error| {
+        let is_lost = error.kind() == io::ErrorKind::NotFound && data_dir.join("url").exists();
+        let remedy = match is_lost {
+            true => "restart the server, which then makes another",
+            false => "give the --data-dir of a server that has run",
+        };
+        anyhow!("cannot read {} ({error}): set {name}, or {remedy}", path.display())
+    })?;
+    Ok(value.trim().to_owned())
+}
+
+/// `lariat ready`, for a container that has no curl.
+pub(crate) async fn ready(data_dir: &Path) -> Result<()> {
+    let client = Client::without_token(data_dir)?;
+    let request = client.http.get(format!("{}/readyz", client.url));
+    client.send(request.timeout(Duration::from_secs(5))).await.map(drop)
+}
+
 impl Client {
     pub(crate) fn new(data_dir: &Path) -> Result<Self> {
-        let variable = |name: &str| env::var(name).ok().filter(|value| !value.trim().is_empty());
-        let setting = |name: &str, file: &str| {
-            let path = data_dir.join(file);
-            let value =
-                variable(name).map_or_else(|| fs::read_to_string(&path), Ok).map_err(|error| {
-                    let is_lost =
-                        error.kind() == io::ErrorKind::NotFound && data_dir.join("url").exists();
-                    let remedy = match is_lost {
-                        true => "restart the server, which then makes another",
-                        false => "give the --data-dir of a server that has run",
-                    };
-                    anyhow!("cannot read {} ({error}): set {name}, or {remedy}", path.display())
-                })?;
-            anyhow::Ok(value.trim().to_owned())
-        };
-        let url = setting("LARIAT_URL", "url")?.trim_end_matches('/').to_owned();
+        let client = Self::without_token(data_dir)?;
+        Ok(Self { token: setting(data_dir, "LARIAT_TOKEN", "admin.token")?.into(), ..client })
+    }
+
+    fn without_token(data_dir: &Path) -> Result<Self> {
+        let url = setting(data_dir, "LARIAT_URL", "url")?.trim_end_matches('/').to_owned();
         let parsed = Url::parse(&url)
             .ok()
             .filter(|url| url.scheme().starts_with("http") && url.password().is_none());
@@ -72,6 +87,8 @@ impl Client {
             Some(path) => {
                 Some(fs::read(&path).with_context(|| format!("cannot read LARIAT_CA, {path}"))?)
             }
+            // Under a name the server shows the operator's certificate, which `ca.pem` did not sign.
+            None if parsed.domain().is_some() && !is_local => None,
             None => fs::read(data_dir.join("ca.pem")).ok(),
         };
         let ca = ca
@@ -82,7 +99,7 @@ impl Client {
         if ca.is_some() || parsed.scheme() == "http" {
             http = http.tls_certs_only(ca.unwrap_or_default());
         }
-        Ok(Self { http: http.build()?, url, token: setting("LARIAT_TOKEN", "admin.token")?.into() })
+        Ok(Self { http: http.build()?, url, token: SecretString::default() })
     }
 
     pub(crate) fn url(&self) -> &str {
@@ -101,7 +118,7 @@ impl Client {
         let response = request.send().await.map_err(|error| {
             let cause = anyhow::Error::new(error).root_cause().to_string();
             let remedy = match cause.contains("certificate") {
-                true => "set LARIAT_CA to the path of the server's ca.pem, and use an address that it advertises",
+                true => "set LARIAT_CA to the path of the server's ca.pem, and use an address that it advertises; under a name, LARIAT_CA is the CA of --tls-cert",
                 false => "is `lariat serve` running there?",
             };
             anyhow!("cannot reach {} ({cause}): {remedy}", self.url)

@@ -33,6 +33,23 @@ pub struct Config {
     pub sync_env: Vec<String>,
 }
 
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            data_dir: PathBuf::new(),
+            interfaces: Vec::new(),
+            http: (Ipv4Addr::LOCALHOST, 0).into(),
+            https: (Ipv4Addr::LOCALHOST, 0).into(),
+            database_url: None,
+            advertise: Vec::new(),
+            no_dns: false,
+            dns_forward: Vec::new(),
+            power: power::Settings::default(),
+            sync_env: Vec::new(),
+        }
+    }
+}
+
 /// Why the server cannot start or go on, and what to do about it.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

@@ -26,20 +26,14 @@ pub(super) struct Browser {
 impl Site {
     pub(super) async fn start() -> Self {
         lariat_server::install_crypto();
-        let (dir, any_port) = (tempfile::tempdir().unwrap(), "127.0.0.1:0".parse().unwrap());
+        let dir = tempfile::tempdir().unwrap();
         fs::create_dir(dir.path().join("agents")).unwrap();
         fs::copy("/bin/true", dir.path().join("agents/x86_64")).unwrap();
         let config = Config {
             data_dir: dir.path().into(),
-            interfaces: vec![],
-            http: any_port,
-            https: any_port,
-            database_url: None,
             advertise: vec![[127, 0, 0, 1].into()],
             no_dns: true,
-            dns_forward: vec![],
-            power: Default::default(),
-            sync_env: vec![],
+            ..Config::default()
         };
         let pages = |app| crate::pages(APP.get_or_init(|| app).clone());
         let site = Self { server: Server::start(&config, pages).await.unwrap(), dir };
