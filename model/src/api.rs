@@ -3,6 +3,7 @@
 mod artifacts;
 mod images;
 mod roles;
+mod servers;
 
 use std::{collections::BTreeMap, net::IpAddr};
 
@@ -16,6 +17,7 @@ pub use roles::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+pub use servers::{ServerState, ServerView};
 
 use crate::{
     HostName, Name,

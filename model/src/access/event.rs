@@ -15,6 +15,7 @@ pub enum AccessEvent {
     TokenRevoked { token: String },
     OidcConfigured { issuer: String },
     OidcStopped,
+    ServerForgotten { server: String },
 }
 
 impl fmt::Display for AccessEvent {
@@ -30,6 +31,7 @@ impl fmt::Display for AccessEvent {
             Self::TokenRevoked { token } => write!(f, "Revoked token {token}"),
             Self::OidcConfigured { issuer } => write!(f, "Set sign-in by {issuer} up"),
             Self::OidcStopped => f.write_str("Stopped sign-in by OpenID Connect"),
+            Self::ServerForgotten { server } => write!(f, "Forgot server {server}"),
         }
     }
 }
