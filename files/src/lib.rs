@@ -24,7 +24,8 @@ pub use text::read_secret;
 /// One thing, from YAML that was never a file and so has no lines to name.
 pub fn parse<T: DeserializeOwned>(yaml: &str) -> Result<T> {
     let mut mistakes = Vec::new();
-    let value = tree::parse(yaml, 0, &mut mistakes).and_then(|it| typed::read(&it, &mut mistakes));
+    let value =
+        tree::parse(yaml, 0, &mut 0, &mut mistakes).and_then(|it| typed::read(&it, &mut mistakes));
     match value {
         Some(value) if mistakes.is_empty() => Ok(value),
         _ => bail!("{}", mistakes.into_iter().map(|it| it.what).collect::<Vec<_>>().join("\n")),

@@ -54,6 +54,8 @@ pub struct Loaded {
     /// What the rest refers to may be under a heading that was not understood.
     lacks_a_heading: bool,
     bytes: usize,
+    /// With their aliases written out.
+    expanded: usize,
 }
 
 /// Each path is a file, a folder of them or `-`, and is laid over those before it.
@@ -122,7 +124,8 @@ impl Loaded {
         let bytes = at_most(file, LARGEST - self.bytes, "an inventory may have 32 MiB at most")?;
         self.bytes += bytes.len();
         self.files.push(name);
-        let tree = tree::parse(&decode(&bytes)?, self.files.len() - 1, &mut self.mistakes);
+        let (yaml, file) = (decode(&bytes)?, self.files.len() - 1);
+        let tree = tree::parse(&yaml, file, &mut self.expanded, &mut self.mistakes);
         self.is_fragment |= tree.is_none();
         Ok(tree)
     }

@@ -221,6 +221,11 @@ fn aliases_and_nesting_are_bounded() {
     let chain: String = (1..99).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
     for (yaml, why) in [
         (bomb, "128 MiB"),
+        // Each map takes far more than its one member.
+        (
+            format!("m: &m {{k: v}}\nn: &n [{}]\no: [{}]", "*m, ".repeat(500), "*n, ".repeat(500)),
+            "128 MiB",
+        ),
         (chain, "32 deep"),
         (format!("b: {}", "[".repeat(99) + &"]".repeat(99)), "32 deep"),
     ] {

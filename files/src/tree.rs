@@ -12,9 +12,12 @@ use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag};
 
 const DEEPEST: usize = 32;
-/// With aliases expanded, and counting [`NODE`] bytes for each value.
+/// For all files together, with aliases expanded, and counting [`NODE`] bytes for each value.
 const MOST_BYTES: usize = 128 << 20;
 const NODE: usize = 40;
+/// What each copy of a map takes beside its members, once it is JSON. A map that is written out
+/// is bounded by the size of the files instead.
+const COPIED_MAP: usize = 600;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place {
@@ -94,11 +97,24 @@ pub(crate) fn scalar<T: DeserializeOwned>(yaml: &str) -> Option<T> {
     serde_saphyr::from_str_with_options(yaml, options).ok()
 }
 
-/// None after a mistake that leaves the rest unreadable.
-pub(crate) fn parse(yaml: &str, file: usize, mistakes: &mut Vec<Mistake>) -> Option<Node> {
+/// None after a mistake that leaves the rest unreadable. `spent` is what the files before it have
+/// taken of [`MOST_BYTES`].
+pub(crate) fn parse(
+    yaml: &str,
+    file: usize,
+    spent: &mut usize,
+    mistakes: &mut Vec<Mistake>,
+) -> Option<Node> {
     let events = Parser::new_from_str(yaml);
-    let mut reader =
-        Reader { events, file, anchors: HashMap::new(), bytes: 0, deepest: 0, mistakes };
+    let mut reader = Reader {
+        events,
+        file,
+        anchors: HashMap::new(),
+        bytes: *spent,
+        maps: 0,
+        deepest: 0,
+        mistakes,
+    };
     let mut read = || {
         let mut only = None;
         while let Some(document) = reader.next(0)? {
@@ -119,7 +135,12 @@ pub(crate) fn parse(yaml: &str, file: usize, mistakes: &mut Vec<Mistake>) -> Opt
         }
         fatal
     };
-    read().map_err(|fatal| mistakes.push(explained(fatal))).ok()
+    let tree = read();
+    // One that failed is not kept, and those after it are not to be blamed for it.
+    if tree.is_ok() {
+        *spent = reader.bytes;
+    }
+    tree.map_err(|fatal| mistakes.push(explained(fatal))).ok()
 }
 
 struct Reader<'a> {
@@ -128,6 +149,8 @@ struct Reader<'a> {
     /// Each with its size and its depth.
     anchors: HashMap<usize, (Node, usize, usize)>,
     bytes: usize,
+    /// Those that are written out.
+    maps: usize,
     /// In the value that is being read.
     deepest: usize,
     mistakes: &'a mut Vec<Mistake>,
@@ -136,7 +159,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// None at the end of a list, a map or the text.
     fn next(&mut self, depth: usize) -> Result<Option<Node>, Mistake> {
-        let (bytes, deepest) = (self.bytes, std::mem::take(&mut self.deepest));
+        let (bytes, maps, deepest) = (self.bytes, self.maps, std::mem::take(&mut self.deepest));
         let mut found = None;
         while let Some(event) = self.events.next() {
             let (event, span) =
@@ -157,6 +180,7 @@ impl Reader<'_> {
                 }
                 Event::MappingStart { anchor_id, .. } => {
                     self.spend(NODE, depth, place)?;
+                    self.maps += 1;
                     (self.map(depth + 1)?, anchor_id)
                 }
                 Event::Alias { anchor_id, .. } => {
@@ -172,8 +196,8 @@ impl Reader<'_> {
             };
             let node = Node { place, body: Arc::new(body) };
             if anchor != 0 {
-                self.anchors
-                    .insert(anchor, (node.clone(), self.bytes - bytes, self.deepest - depth));
+                let size = self.bytes - bytes + (self.maps - maps) * COPIED_MAP;
+                self.anchors.insert(anchor, (node.clone(), size, self.deepest - depth));
             }
             found = Some(node);
             break;
@@ -191,7 +215,8 @@ impl Reader<'_> {
         if depth > DEEPEST {
             Err(place.has(format!("it is nested more than {DEEPEST} deep")))
         } else if self.bytes > MOST_BYTES {
-            Err(place.has("with its aliases written out, the file is over 128 MiB: split it"))
+            Err(place
+                .has("with its aliases written out, the inventory is over 128 MiB: repeat less"))
         } else {
             Ok(())
         }
