@@ -10,9 +10,11 @@
 //! |---|---|---|
 //! | `chassis` | power and boot operations, and what makes them safe to interrupt | |
 //! | `sol` | the serial console | |
+//! | `health` | sensors, the event log, the identify light and the reset | |
+//! | `setup` | LAN settings and users, from inside the machine | `/dev/ipmi0` |
 //! | `handshake` | logging in: which suite, what to retry, when to stop | |
 //! | `session` | one command at a time, retried and matched to its reply | |
-//! | `link` | the UDP socket | all of it |
+//! | `link` | the UDP socket | the network |
 //! | `commands`, `message`, `rakp`, `packet`, `suite` | bytes in, bytes out | none |
 //!
 //! A BMC has as few as four session slots, so callers should queue their work for each one.

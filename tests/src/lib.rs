@@ -6,6 +6,7 @@
 
 mod container;
 mod disk;
+pub mod fleet;
 mod forwarder;
 mod host;
 mod image;
@@ -14,6 +15,7 @@ mod login;
 mod machine;
 mod namespace;
 mod network;
+mod postgres;
 mod process;
 mod server;
 mod switch;
@@ -30,6 +32,7 @@ pub use login::Login;
 pub use machine::{BootDevice, Firmware, Machine, MachineSpec};
 pub use namespace::Namespace;
 pub use network::Network;
+pub use postgres::Postgres;
 pub use process::{Daemon, Run, with_deadline};
 pub use server::Server;
 pub use switch::Switch;

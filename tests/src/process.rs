@@ -43,6 +43,10 @@ impl Daemon {
         command.spawn().map(Self).with_context(|| format!("starting {command:?}"))
     }
 
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
     pub fn is_running(&mut self) -> bool {
         matches!(self.0.try_wait(), Ok(None))
     }

@@ -1,10 +1,15 @@
 //! The BMC's side of RMCP+. It shares no code with the crate, and ipmitool vouches for it.
 
+use std::time::Instant;
+
 use aes::Aes128;
 use cbc::cipher::{BlockDecryptMut, BlockEncryptMut, KeyIvInit, block_padding::NoPadding};
 use ring::hmac;
 
 pub(super) const GUID: [u8; 16] = *b"a fake BMC's id.";
+/// The kinds of payload in a session, encrypted and signed.
+pub(super) const IPMI: u8 = 0xc0;
+pub(super) const SOL: u8 = 0xc1;
 const RANDOM: [u8; 16] = *b"not very random.";
 
 /// One session, from Open Session on.
@@ -14,6 +19,7 @@ pub(super) struct Slot {
     pub(super) id: Vec<u8>,
     pub(super) client_id: Vec<u8>,
     pub(super) privilege: u8,
+    pub(super) heard: Option<Instant>,
     client_random: Vec<u8>,
     /// Role, length of the name, and name.
     account: Vec<u8>,
@@ -24,7 +30,7 @@ pub(super) struct Slot {
 impl Slot {
     pub(super) fn new(id: u32, client_id: &[u8], sha256: bool) -> Self {
         let (id, client_id) = (id.to_le_bytes().to_vec(), client_id.to_vec());
-        Self { sha256, id, client_id, privilege: 2, ..Self::default() }
+        Self { sha256, id, client_id, privilege: 2, heard: Some(Instant::now()), ..Self::default() }
     }
 
     fn hmac(&self, key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
@@ -80,7 +86,7 @@ impl Slot {
         plain.strip_suffix(&Vec::from_iter(1..=count)[..]).map(Vec::from)
     }
 
-    pub(super) fn seal(&mut self, mut message: Vec<u8>) -> Vec<u8> {
+    pub(super) fn seal(&mut self, kind: u8, mut message: Vec<u8>) -> Vec<u8> {
         let count = 15 - message.len() as u8 % 16;
         message.extend((1..=count).chain([count]));
         let len = message.len();
@@ -88,7 +94,7 @@ impl Slot {
         let encrypted = aes.encrypt_padded_mut::<NoPadding>(&mut message, len).unwrap();
         self.sequence += 1;
         let mut out =
-            frame(0xc0, &self.client_id, self.sequence, &[&RANDOM[..], encrypted].concat());
+            frame(kind, &self.client_id, self.sequence, &[&RANDOM[..], encrypted].concat());
         out.extend([0xff, 0xff, 2, 7]);
         let signature = self.hmac(&self.key(1), &[&out[4..]]);
         [&out, &signature[..self.short()]].concat()

@@ -1,6 +1,7 @@
 //! The peers that the tests talk to.
 
 pub(crate) mod fake;
+mod fake_bmc;
 mod fake_wire;
 pub(crate) mod relay;
 pub(crate) mod sim;
