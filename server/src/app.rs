@@ -9,11 +9,13 @@ use tokio::sync::{Mutex, Notify};
 use crate::{
     Error, Result,
     blobs::Blobs,
-    bmc, console, directory,
+    bmc, console,
+    counters::Counters,
+    directory,
     executable::Executables,
     inventory,
     pki::Ca,
-    power, roles,
+    power, roles, servers,
     site::Site,
     store::{HostId, HostRow, Journal, Store, Tx},
     timeline,
@@ -44,6 +46,8 @@ pub struct Parts {
     pub(crate) census: Mutex<inventory::census::Census>,
     pub(crate) subnet_use: Mutex<inventory::SubnetUse>,
     pub(crate) upkeep: roles::Upkeep,
+    pub(crate) roster: servers::Roster,
+    pub(crate) counters: Counters,
     pub(crate) exchanges: timeline::RateLimit,
     /// Saves the worker its wait when there is a new build or pull.
     pub(crate) work_waiting: Notify,
@@ -79,6 +83,8 @@ impl App {
             census: Default::default(),
             subnet_use: Default::default(),
             upkeep: Default::default(),
+            roster: Default::default(),
+            counters: Default::default(),
             exchanges: Default::default(),
             work_waiting: Notify::new(),
             #[cfg(test)]

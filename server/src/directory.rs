@@ -4,10 +4,8 @@
 use std::{
     collections::{HashMap, HashSet},
     net::IpAddr,
-    sync::{
-        Arc, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
 };
 
 use lariat_dhcp::Nic;
@@ -15,12 +13,19 @@ use lariat_model::{
     Domain, HostName, Mac, Name,
     inventory::{LocalBoot, Purpose, Subnet},
 };
-use tokio::sync::Mutex;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout, timeout_at},
+};
 
 use crate::{
-    App, Result,
-    store::{Catalog, HostId, HostRow, Tx},
+    App, Result, servers,
+    store::{Catalog, Declared, HostId, HostRow, Tx},
 };
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// How long DHCP and DNS wait for the database after a write, in all. A client asks again after four.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub(crate) struct Directory {
@@ -43,41 +48,24 @@ pub(crate) struct Holder {
 }
 
 impl Directory {
-    pub(crate) fn new(catalog: Catalog, hosts: &[HostRow]) -> Self {
-        let (mut nics, mut holders, mut addresses) =
-            (HashMap::new(), HashMap::new(), HashMap::new());
-        for host in hosts {
-            let declared = &host.declared;
-            let skips_ipxe = host.open_build().is_none() && skips_ipxe_when_idle(&catalog, host);
-            let nic = |is_bmc: bool| Nic {
-                host: host.id,
-                name: declared.name.clone(),
-                is_bmc,
-                skips_ipxe,
-                addresses: (declared.addresses.iter())
-                    .filter_map(|(subnet, address)| match (catalog.subnets.get(subnet)?, address) {
-                        (subnet, IpAddr::V4(address))
-                            if (subnet.purpose == Purpose::Ipmi) == is_bmc =>
-                        {
-                            Some(*address)
-                        }
-                        _ => None,
-                    })
-                    .collect(),
-            };
-            nics.extend(declared.spec.macs.iter().map(|&mac| (mac, nic(false))));
-            nics.extend(
-                declared.spec.bmc.as_ref().and_then(|bmc| bmc.mac).map(|mac| (mac, nic(true))),
-            );
-            holders.extend(declared.addresses.iter().map(|(subnet, &address)| {
-                let is_bmc =
-                    catalog.subnets.get(subnet).is_some_and(|it| it.purpose == Purpose::Ipmi);
-                (address, Holder { host: host.id, name: declared.name.clone(), is_bmc })
-            }));
-            addresses.insert(declared.name.clone(), declared.addresses.values().copied().collect());
-        }
-        let subnets = catalog.subnets.into_iter().collect();
-        Self { domain: catalog.domain, subnets, nics, holders, addresses, ..Self::default() }
+    fn add(&mut self, catalog: &Catalog, host: &HostRow) {
+        let Declared { name, spec, addresses, .. } = &host.declared;
+        let is_bmcs = |subnet| catalog.subnets.get(subnet).map(|it| it.purpose == Purpose::Ipmi);
+        let skips_ipxe = host.open_build().is_none() && skips_ipxe_when_idle(catalog, host);
+        let nic = |is_bmc: bool| {
+            let own = addresses.iter().filter_map(|(subnet, address)| match address {
+                IpAddr::V4(address) if is_bmcs(subnet) == Some(is_bmc) => Some(*address),
+                _ => None,
+            });
+            Nic { host: host.id, name: name.clone(), is_bmc, skips_ipxe, addresses: own.collect() }
+        };
+        self.nics.extend(spec.macs.iter().map(|&mac| (mac, nic(false))));
+        self.nics.extend(spec.bmc.as_ref().and_then(|bmc| bmc.mac).map(|mac| (mac, nic(true))));
+        self.holders.extend(addresses.iter().map(|(subnet, &address)| {
+            let is_bmc = is_bmcs(subnet) == Some(true);
+            (address, Holder { host: host.id, name: name.clone(), is_bmc })
+        }));
+        self.addresses.insert(name.clone(), addresses.values().copied().collect());
     }
 }
 
@@ -95,22 +83,39 @@ pub(crate) async fn build_toggled(tx: &mut Tx, host: &HostRow) -> Result<()> {
 
 #[derive(Default)]
 pub(crate) struct Cache {
-    current: Mutex<Arc<Directory>>,
-    is_fresh: AtomicBool,
-    /// The address that each host last took from another DHCP server.
-    borrowed: std::sync::Mutex<HashMap<HostId, IpAddr>>,
+    state: watch::Sender<State>,
+    /// The address that each host last took from another DHCP server, both ways.
+    borrowed: Mutex<(HashMap<HostId, IpAddr>, HashMap<IpAddr, HostId>)>,
+}
+
+#[derive(Default)]
+struct State {
+    directory: Arc<Directory>,
+    /// How often it has been doubted, and how many of those doubts the database has answered.
+    doubts: u64,
+    settled: u64,
+    /// When readers stop waiting for that answer.
+    patience_ends: Option<Instant>,
 }
 
 impl Cache {
     /// Has the next reader see whether the inventory has changed.
     pub(crate) fn doubt(&self) {
-        self.is_fresh.store(false, Ordering::SeqCst);
+        self.state.send_modify(|state| {
+            state.doubts += 1;
+            state.patience_ends.get_or_insert(Instant::now() + PATIENCE);
+        });
     }
 
     pub(crate) fn saw(&self, host: HostId, address: IpAddr) {
-        let mut borrowed = self.borrowed.lock().unwrap_or_else(PoisonError::into_inner);
-        borrowed.retain(|_, other| *other != address);
-        borrowed.insert(host, address);
+        let (by_host, by_address) =
+            &mut *self.borrowed.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(last) =
+            by_host.insert(host, address).filter(|it| by_address.get(it) == Some(&host))
+        {
+            by_address.remove(&last);
+        }
+        by_address.insert(address, host);
     }
 }
 
@@ -118,27 +123,37 @@ impl Cache {
 pub(crate) async fn host_at(app: &App, address: IpAddr) -> Option<HostId> {
     let holder = current(app).await.holders.get(&address).map(|holder| holder.host);
     let borrowed = app.directory.borrowed.lock().unwrap_or_else(PoisonError::into_inner);
-    holder.or_else(|| borrowed.iter().find(|(_, seen)| **seen == address).map(|(host, _)| *host))
+    holder.or_else(|| borrowed.1.get(&address).copied())
 }
 
-/// While the database is away this is the last directory that was read.
+/// With this server's own writes in it. While the database is away, the last that was read.
 pub(crate) async fn current(app: &App) -> Arc<Directory> {
-    let mut current = app.directory.current.lock().await;
-    if !app.directory.is_fresh.swap(true, Ordering::SeqCst)
-        && let Ok(Some(newer)) = newer_than(app, current.revision).await
-    {
-        *current = Arc::new(newer);
+    let mut state = app.directory.state.subscribe();
+    _ = state.wait_for(|state| state.directory.revision.is_some()).await;
+    let State { doubts, patience_ends, .. } = *state.borrow();
+    if let Some(end) = patience_ends.filter(|&end| Instant::now() < end) {
+        _ = timeout_at(end, state.wait_for(|state| state.settled >= doubts)).await;
     }
-    current.clone()
+    state.borrow().directory.clone()
 }
 
-/// Picks up what other servers have written.
-pub(crate) async fn refresh(app: &App) -> Result<()> {
-    let revision = app.store.read().await?.directory_revision().await?;
-    if app.directory.current.lock().await.revision != Some(revision) {
-        app.directory.doubt();
+/// Runs for as long as the server does, and so picks up what other servers have written.
+pub(crate) async fn keep_fresh(app: &App) {
+    let mut seen = app.directory.state.subscribe();
+    loop {
+        let (doubts, known) = (seen.borrow().doubts, seen.borrow().directory.revision);
+        // The database's trouble has been logged, and the next look tries again.
+        let Ok(newer) = newer_than(app, known).await else {
+            sleep(LOOK_EVERY).await;
+            continue;
+        };
+        app.directory.state.send_modify(|state| {
+            state.directory = newer.map_or_else(|| state.directory.clone(), Arc::new);
+            state.settled = doubts;
+            state.patience_ends = (state.doubts > doubts).then(|| Instant::now() + PATIENCE);
+        });
+        _ = timeout(LOOK_EVERY, seen.wait_for(|state| state.doubts > doubts)).await;
     }
-    Ok(())
 }
 
 async fn newer_than(app: &App, known: Option<i64>) -> Result<Option<Directory>> {
@@ -147,8 +162,14 @@ async fn newer_than(app: &App, known: Option<i64>) -> Result<Option<Directory>> 
     if revision == known {
         return Ok(None);
     }
+    let (catalog, mut directory) = (tx.catalog().await?, Directory::default());
+    tx.pick_hosts(|host| {
+        directory.add(&catalog, &host);
+        None::<()>
+    })
+    .await?;
     let reserved = tx.reserved_addresses().await?.into_keys();
-    let withheld = reserved.chain(app.site.own_addresses()).collect();
-    let directory = Directory::new(tx.catalog().await?, &tx.hosts().await?);
-    Ok(Some(Directory { revision, withheld, ..directory }))
+    let withheld = reserved.chain(servers::addresses(app, &mut tx).await?).collect();
+    let (domain, subnets) = (catalog.domain, catalog.subnets.into_iter().collect());
+    Ok(Some(Directory { revision, domain, subnets, withheld, ..directory }))
 }

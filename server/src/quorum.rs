@@ -30,9 +30,15 @@ const RESTART: SignedDuration = SignedDuration::from_mins(10);
 pub async fn all(app: &App, operator: &Operator) -> Result<Vec<Quorum>> {
     operator.needs_site(Level::Viewer)?;
     let mut tx = app.store.read().await?;
-    let mut quorums = of(&tx.quorum_roles().await?, &tx.hosts().await?, app.now());
+    let roles = tx.quorum_roles().await?;
+    let mut quorums = read(app, &mut tx, &roles).await?;
     quorums.retain(|quorum| !quorum.members.is_empty());
     Ok(quorums)
+}
+
+async fn read(app: &App, tx: &mut Tx, roles: &[Name]) -> Result<Vec<Quorum>> {
+    let is_wanted = |host: &HostRow| roles.iter().any(|role| is_member(host, role));
+    Ok(of(roles, &tx.pick_hosts(|host| Some(host).filter(is_wanted)).await?, app.now()))
 }
 
 /// A host that has never been installed is no member yet, so a new cluster can be built at once.
@@ -124,7 +130,7 @@ pub(crate) async fn check(app: &App, operator: &Operator, hosts: &[HostName]) ->
     if roles.is_empty() {
         return Ok(());
     }
-    let mut quorums = of(&roles, &tx.hosts().await?, app.now());
+    let mut quorums = read(app, &mut tx, &roles).await?;
     hosts.iter().try_for_each(|host| quorum::take(&mut quorums, host, Disruption::Machine)).map_err(|why| {
         Error::Conflict(format!("{why}, and nothing was done: name fewer hosts, use a rollout, or give --override-quorum"))
     })
@@ -143,11 +149,8 @@ pub(crate) async fn admit(
     if roles.is_empty() {
         return Ok(());
     }
-    match quorum::take(
-        &mut of(&roles, &tx.hosts().await?, app.now()),
-        &host.declared.name,
-        Disruption::Machine,
-    ) {
+    match quorum::take(&mut read(app, tx, &roles).await?, &host.declared.name, Disruption::Machine)
+    {
         Ok(()) => {}
         Err(_) if overridden => {
             timeline::record(

@@ -41,8 +41,11 @@ pub(crate) async fn watch(app: &App, caller: Caller, Watch { known }: Watch) -> 
     let look = async || {
         let host = installed(app, &mut app.store.read().await?, caller, Intent::Read).await?;
         let HostConfig { target, asked, departure, .. } = host.config;
+        let target = target.filter(|_| !host.config.is_left_alone());
         Result::<_>::Ok((host.id, Assignment { target, asked, departure }))
     };
+    // Boxed, or each agent that waits would hold the room for a query.
+    let look = || Box::pin(look());
     let (host, first) = look().await?;
     if known != Some(first) {
         return Ok(first);
@@ -115,6 +118,8 @@ fn notes(config: &HostConfig, run: &Run) -> RunNotes {
         notes.healthy.extend(run.healthy.contains(role).then(|| role.clone()));
         notes.served.extend(is_served.then(|| role.clone()));
     }
+    let is_apart = config.is_left_alone() && run.applied != config.target;
+    notes.restored = config.notes.restored.filter(|_| is_apart);
     notes
 }
 

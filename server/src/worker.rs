@@ -1,20 +1,22 @@
 //! Does the work that the database says is waiting: builds' steps, pulls, renderings, rollouts,
-//! Git sync, webhooks and trimming.
+//! Git sync and webhooks.
 
 use std::{collections::HashMap, time::Duration};
 
 use tokio::{
     task::{AbortHandle, JoinSet},
-    time::{Instant, MissedTickBehavior},
+    time::MissedTickBehavior,
 };
 
 use crate::{
-    App, Result, artifacts, directory, images, inventory::census, provision::steps, roles,
-    rollouts, sync, webhooks,
+    App, Result, artifacts, directory, housekeeping, images,
+    provision::{outages, queue},
+    roles, rollouts, sync, webhooks,
 };
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
-const TRIM_EVERY: Duration = Duration::from_secs(600);
+/// However much new work is announced.
+const LEAST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(PartialEq, Eq, Hash)]
 enum Job {
@@ -24,7 +26,6 @@ enum Job {
     Render,
     Rollouts,
     Sync,
-    Trim,
     Webhooks,
 }
 
@@ -54,7 +55,16 @@ impl Jobs {
 }
 
 pub(crate) async fn run(app: App) {
-    let (mut jobs, mut next_trim) = (Jobs::default(), Instant::now());
+    tokio::join!(
+        work(&app),
+        outages::watch(app.clone()),
+        directory::keep_fresh(&app),
+        housekeeping::run(&app)
+    );
+}
+
+async fn work(app: &App) {
+    let mut jobs = Jobs::default();
     let mut ticks = tokio::time::interval(LOOK_EVERY);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -64,19 +74,15 @@ pub(crate) async fn run(app: App) {
         }
         // Before looking, so that no job is started again from what was true while it ran.
         jobs.reap();
-        if Instant::now() >= next_trim {
-            next_trim = Instant::now() + TRIM_EVERY;
-            jobs.start(Job::Trim, trim(app.clone()));
-        }
         // The database's trouble has been logged, and the next look tries again.
-        _ = look(&app, &mut jobs).await;
+        _ = look(app, &mut jobs).await;
+        tokio::time::sleep(LEAST_PAUSE).await;
     }
 }
 
 async fn look(app: &App, jobs: &mut Jobs) -> Result<()> {
-    for build in steps::pending_builds(app).await? {
-        let app = app.clone();
-        jobs.start(Job::Build(build.id), async move { steps::take_step(&app, &build).await });
+    for build in queue::look(app).await? {
+        jobs.start(Job::Build(build), queue::serve(app.clone(), build));
     }
     for upstream in images::pending_pulls(app).await? {
         let (app, job) = (app.clone(), Job::Pull(upstream.to_string()));
@@ -87,21 +93,5 @@ async fn look(app: &App, jobs: &mut Jobs) -> Result<()> {
     jobs.start(Job::Rollouts, rollouts::drive(app.clone()));
     jobs.start(Job::Sync, sync::look_if_due(app.clone()));
     jobs.start(Job::Webhooks, webhooks::deliver(app.clone()));
-    app.upkeep.spread_news(app).await?;
-    directory::refresh(app).await
-}
-
-async fn trim(app: App) -> Result<()> {
-    census::keep_up(&app).await?;
-    let mut tx = app.store.write().await?;
-    tx.trim_host_changes().await?;
-    tx.trim_strangers().await?;
-    tx.trim_events(app.now()).await?;
-    tx.trim_passes(app.now()).await?;
-    tx.commit().await?;
-    let mut tx = app.store.write().await?;
-    tx.lock_inventory().await?;
-    tx.trim_rollouts().await?;
-    tx.trim_revisions().await?;
-    Ok(tx.commit().await?)
+    app.upkeep.spread_news(app).await
 }

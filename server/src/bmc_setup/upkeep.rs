@@ -34,7 +34,9 @@ pub(crate) async fn run(app: App) {
 
 pub(crate) async fn look(app: &App) -> Result<()> {
     let mut tx = app.store.read().await?;
-    let (catalog, hosts) = (tx.catalog().await?, tx.hosts().await?);
+    let (catalog, now) = (tx.catalog().await?, app.now());
+    let is_due = |host: &HostRow| overdue(host, now).is_some() || is_too_old(&catalog, host, now);
+    let hosts = tx.pick_hosts(|host| Some(host).filter(is_due)).await?;
     drop(tx);
     for host in hosts.iter().filter(|host| overdue(host, app.now()).is_some()) {
         give_up(app, host.id).await?;

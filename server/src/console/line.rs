@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Mutex, atomic::AtomicBool},
+    sync::{Mutex, OnceLock, atomic::AtomicBool},
 };
 
 use axum::body::Bytes;
@@ -46,7 +46,8 @@ pub(super) struct Line {
     pub(super) input: mpsc::Sender<Input>,
     pub(super) typed: tokio::sync::Mutex<mpsc::Receiver<Input>>,
     pub(super) tape: Mutex<Option<Tape>>,
-    output: broadcast::Sender<Bytes>,
+    /// Made for the first viewer. Most lines have none, and it is the largest part of one.
+    output: OnceLock<broadcast::Sender<Bytes>>,
     backlog: Mutex<VecDeque<u8>>,
 }
 
@@ -62,7 +63,7 @@ impl Line {
             input,
             typed: typed.into(),
             tape: Mutex::default(),
-            output: broadcast::Sender::new(MOST_BEHIND),
+            output: OnceLock::new(),
             backlog: Mutex::default(),
         }
     }
@@ -102,7 +103,7 @@ impl Line {
         let excess = backlog.len().saturating_sub(BACKLOG);
         backlog.drain(..excess);
         // It fails when nobody is watching.
-        _ = self.output.send(bytes.into());
+        _ = self.output.get().map(|output| output.send(bytes.into()));
     }
 
     /// What has been printed lately, and all from there on. The first is plain text, as a
@@ -112,6 +113,7 @@ impl Line {
         let bytes = &*backlog.make_contiguous();
         let text =
             plain::text(if bytes.len() == BACKLOG { plain::whole_lines(bytes) } else { bytes });
-        (text.replace('\n', "\r\n"), self.output.subscribe())
+        let output = self.output.get_or_init(|| broadcast::Sender::new(MOST_BEHIND));
+        (text.replace('\n', "\r\n"), output.subscribe())
     }
 }

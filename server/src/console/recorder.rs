@@ -32,7 +32,8 @@ use crate::{
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// All consoles share one commit.
 const SAVE_EVERY: Duration = Duration::from_secs(1);
-const TRIM_EVERY: Duration = Duration::from_secs(600);
+/// Each has a session with its BMC and a claim to renew.
+const MOST_RECORDED: usize = 512;
 /// For a first boot from the disk that does not end in a check-in.
 const AFTER_BUILT: SignedDuration = SignedDuration::from_mins(30);
 /// The serial port is slower than the report of a failure.
@@ -52,7 +53,7 @@ fn is_recorded(build: &Build, now: Timestamp) -> bool {
 }
 
 pub(super) async fn run(app: &App) {
-    let (mut next_save, mut next_trim) = (Instant::now(), Instant::now());
+    let mut next_save = Instant::now();
     loop {
         let round = async {
             let now = Instant::now();
@@ -60,12 +61,7 @@ pub(super) async fn run(app: &App) {
                 next_save = now + SAVE_EVERY;
                 save(app, &app.consoles.all()).await?;
             }
-            look(app).await?;
-            if now >= next_trim {
-                next_trim = now + TRIM_EVERY;
-                trim(app).await?;
-            }
-            Result::<()>::Ok(())
+            look(app).await
         };
         // The database's trouble has been logged, and the next round tries again.
         let pause = if round.await.is_ok() { LOOK_EVERY } else { SAVE_EVERY };
@@ -75,7 +71,7 @@ pub(super) async fn run(app: &App) {
 
 /// Begins and ends records, and gives each line the tape that it should have.
 async fn look(app: &App) -> Result<()> {
-    let subjects = app.store.read().await?.console_subjects().await?;
+    let subjects = app.store.read().await?.console_subjects(MOST_RECORDED).await?;
     let lines = app.consoles.all();
     let tape_of = |line: &Line| lock(&line.tape).as_ref().map(|tape| (tape.id, tape.is_stopped));
     let tapes: HashMap<RecordId, bool> = lines.iter().filter_map(|line| tape_of(line)).collect();
@@ -175,10 +171,4 @@ fn take(line: &Line) -> Option<Batch> {
     let status = line.status.borrow().clone();
     let is_known = line.is_claimed.load(Ordering::SeqCst) && status != Status::Connecting;
     lock(&line.tape).as_mut()?.take(is_known.then(|| status.message()))
-}
-
-async fn trim(app: &App) -> Result<()> {
-    let mut tx = app.store.write().await?;
-    tx.trim_console_records(app.now()).await?;
-    Ok(tx.commit().await?)
 }

@@ -10,10 +10,14 @@ use lariat_model::{
     inventory::{BmcUrl, Kind, Purpose, Subnet},
 };
 
-use super::{matching::Draft, plan::World, problems::Problems};
+use super::{
+    matching::Draft,
+    problems::Problems,
+    world::{Known, World},
+};
 use crate::{
     ipam::{Allocator, Full},
-    store::{Catalog, Declared, Former, HostRow},
+    store::{Catalog, Declared, Former},
 };
 
 /// What happens to the addresses that no host will hold, or that none held.
@@ -31,7 +35,7 @@ pub(super) fn assign(
     world: &World,
     catalog: &Catalog,
     drafts: &mut [Draft<'_>],
-    deleted: &[&HostRow],
+    deleted: &[&Known],
     problems: &mut Problems,
 ) -> Moves {
     let subnets: Vec<Subnets<'_>> =
@@ -160,7 +164,7 @@ fn subnets_of<'a>(catalog: &'a Catalog, host: &Declared) -> Subnets<'a> {
     names.iter().filter_map(|name| catalog.subnets.get_key_value(name)).collect()
 }
 
-fn held(host: Option<&HostRow>, address: IpAddr) -> bool {
+fn held(host: Option<&Known>, address: IpAddr) -> bool {
     host.is_some_and(|host| host.declared.addresses.values().any(|&held| held == address))
 }
 
@@ -240,17 +244,15 @@ fn chosen(
 
 /// An installed system has its addresses set statically, and goes on using them whatever the
 /// inventory says. So they are reserved, and only those of a machine that never ran are freed.
-fn let_go(drafts: &[Draft<'_>], deleted: &[&HostRow]) -> Moves {
+fn let_go(drafts: &[Draft<'_>], deleted: &[&Known]) -> Moves {
     let mut moves = Moves::default();
     let kept = drafts.iter().filter_map(|draft| Some((draft.old?, Some(&draft.new))));
     for (old, new) in kept.chain(deleted.iter().map(|&old| (old, None))) {
-        let has_booted = old.build.as_ref().is_some_and(|build| build.progress.attempts > 0);
-        let may_be_running = old.ever_installed || has_booted || old.last_seen.is_some();
         for &address in old.declared.addresses.values() {
             if new.is_some_and(|new| new.addresses.values().any(|&kept| kept == address)) {
                 continue;
             }
-            if may_be_running {
+            if old.may_be_running {
                 let (name, macs) = (old.declared.name.clone(), old.declared.spec.macs.clone());
                 moves.reserved.insert(address, Former { name, macs });
             } else {

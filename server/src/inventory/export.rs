@@ -13,7 +13,7 @@ pub(crate) async fn export(app: &App, operator: &Operator) -> Result<Inventory> 
     let mut tx = app.store.read().await?;
     let Catalog { domain, params, subnets, images, artifacts, groups } = tx.catalog().await?;
     let book = tx.book().await?;
-    let hosts = tx.hosts().await?.into_iter().map(|host| (host.declared.name, host.declared.spec));
+    let hosts = tx.pick_hosts(|host| Some((host.declared.name, host.declared.spec))).await?;
     Ok(Inventory {
         version: Version,
         domain,
@@ -24,6 +24,6 @@ pub(crate) async fn export(app: &App, operator: &Operator) -> Result<Inventory> 
         roles: book.roles,
         secrets: book.secrets.into_iter().map(|(name, secret)| (name, secret.declared)).collect(),
         groups,
-        hosts: hosts.collect(),
+        hosts: hosts.into_iter().collect(),
     })
 }

@@ -7,12 +7,12 @@ use lariat_model::{
     inventory::{Host, Kind},
 };
 
-use super::{Renames, problems::Problems};
-use crate::store::{Declared, HostId, HostRow};
+use super::{Renames, problems::Problems, world::Known};
+use crate::store::{Declared, HostId};
 
 /// A host as it will be, beside what it was.
 pub(super) struct Draft<'a> {
-    pub(super) old: Option<&'a HostRow>,
+    pub(super) old: Option<&'a Known>,
     pub(super) new: Declared,
     /// The edit mentions it.
     pub(super) is_declared: bool,
@@ -21,12 +21,12 @@ pub(super) struct Draft<'a> {
 /// Every host that there will be, the known ones first, and those that are deleted: of the
 /// hosts that are not declared, each that `goes`.
 pub(super) fn drafts<'a>(
-    known: &'a [HostRow],
+    known: &'a [Known],
     declared: BTreeMap<HostName, Host>,
     renames: Renames,
-    goes: impl Fn(&HostRow) -> bool,
+    goes: impl Fn(&Known) -> bool,
     problems: &mut Problems,
-) -> (Vec<Draft<'a>>, Vec<&'a HostRow>) {
+) -> (Vec<Draft<'a>>, Vec<&'a Known>) {
     let macs = |host: &Host| host.macs.iter().copied().collect::<BTreeSet<Mac>>();
     let by_macs: HashMap<_, _> =
         known.iter().map(|host| (macs(&host.declared.spec), host.id)).collect();

@@ -16,6 +16,7 @@ mod proposals;
 mod search;
 mod sources;
 mod views;
+mod world;
 
 use std::net::IpAddr;
 
@@ -28,18 +29,19 @@ use lariat_model::{
     inventory::{Host, Inventory, Kind},
     plan::Terms,
 };
-use plan::{Plan, World};
+use plan::Plan;
 pub use proposals::{Proposal, proposals};
 pub use search::{HostPage, Order, host_page, hosts, hosts_after};
 pub use sources::sources;
-pub(crate) use views::{SubnetUse, host_as_foreman_knows_it, view};
+pub(crate) use views::{SubnetUse, host_as_foreman_knows_it, subnet_use, view};
 pub use views::{domain, etag, groups, host, images, params, subnets};
+use world::World;
 pub(crate) use {export::export, preview::preview};
 
 use crate::{
     App, Error, Result,
     access::Operator,
-    roles,
+    roles, servers,
     store::{Record, Tx},
     timeline::{self, Actor},
 };
@@ -143,26 +145,8 @@ pub(crate) async fn edit_in(
     edit: Edit,
 ) -> Result<Applied> {
     tx.lock_inventory().await?;
-    let world = read_world(app, tx).await?;
+    let world = World::read(app, tx).await?;
     edit_world(app, tx, actor, &world, edit).await
-}
-
-async fn read_world(app: &App, tx: &mut Tx) -> Result<World> {
-    let (hosts, discovered) =
-        tx.machines().await?.into_iter().partition(|host| host.discovered.is_none());
-    Ok(World {
-        catalog: tx.catalog().await?,
-        book: tx.book().await?,
-        built_in: roles::built_in(app)?,
-        sources: tx.sources().await?,
-        now: app.now(),
-        hosts,
-        discovered,
-        reserved: tx.reserved_addresses().await?,
-        freed: tx.freed_addresses().await?,
-        leased: tx.standing_leases(app.now()).await?,
-        own_addresses: app.site.own_addresses(),
-    })
 }
 
 async fn edit_world(
@@ -176,7 +160,8 @@ async fn edit_world(
     if let Actor::Operator(operator) = actor {
         permission::to_try(operator, world, &edit)?;
     }
-    let mut plan = plan::plan(world, edit, &app.vault, |digest| is_trial || app.blobs.has(digest))?;
+    let stock = servers::Stock::read(app, tx).await?;
+    let mut plan = plan::plan(world, edit, &app.vault, |digest| is_trial || stock.has(digest))?;
     if let Actor::Operator(operator) = actor {
         permission::to_do(operator, world, &plan, &with_passwords)?;
         // A source's other things may be any group's.

@@ -7,13 +7,15 @@ use lariat_model::{
     access::Level,
     api::Action,
     inventory::{Group, Host, Inventory, Kind},
+    lifecycle::HostState,
 };
 
 use super::{
     Edit,
-    plan::{Plan, World},
+    plan::Plan,
+    world::{Known, World},
 };
-use crate::{Error, Result, access::Operator, store::HostRow};
+use crate::{Error, Result, access::Operator};
 
 /// What an edit names, whether or not it would change that: a refusal or a "no changes" would tell
 /// of what the operator may not see.
@@ -50,7 +52,7 @@ pub(super) fn to_try(operator: &Operator, world: &World, edit: &Edit) -> Result<
     for old in world.hosts.iter().chain(&world.discovered) {
         let (name, deleted) = (&old.declared.name, edit.delete.as_ref().map(|it| it.1.as_str()));
         if hosts.contains_key(name) || deleted == Some(name.as_str()) {
-            operator.needs_host(Level::Operator, old)?;
+            may_edit(operator, old)?;
         }
     }
     Ok(())
@@ -86,12 +88,12 @@ pub(super) fn to_do(
     {
         return operator.needs_site(Level::Admin);
     }
-    let known: HashMap<_, &HostRow> =
+    let known: HashMap<_, &Known> =
         world.hosts.iter().chain(&world.discovered).map(|it| (it.id, it)).collect();
     for write in &plan.hosts {
         let old = write.id.and_then(|id| known.get(&id));
-        old.map_or(Ok(()), |old| operator.needs_host(Level::Operator, old))?;
-        let account = old.and_then(|old| old.bmc_account.as_ref());
+        old.map_or(Ok(()), |old| may_edit(operator, old))?;
+        let has_made_login = old.is_some_and(|old| old.has_made_login);
         let (old, Some(new)) = (old.map(|old| &old.declared), &write.declared) else { continue };
         let reach = |host: &Host| (host.roles.clone(), host.subnets.clone());
         same_reach(
@@ -107,7 +109,7 @@ pub(super) fn to_do(
         // Otherwise the password could be had by pointing the host at a BMC of one's own.
         let place = |host: &Host| host.bmc.as_ref().and_then(|bmc| bmc.fingerprint);
         let is_moved = (old.bmc_url, place(&old.spec)) != (new.bmc_url, place(&new.spec));
-        if is_moved && account.is_some_and(|account| !account.users.is_empty()) {
+        if is_moved && has_made_login {
             let why = "the BMC password that Lariat made would follow it to another BMC";
             return Err(Error::Forbidden(format!(
                 "host {}: {why}: ask an admin of the site",
@@ -124,6 +126,14 @@ pub(super) fn to_do(
         }
     }
     Ok(())
+}
+
+/// A discovered machine is in no group yet.
+fn may_edit(operator: &Operator, host: &Known) -> Result<()> {
+    match host.state {
+        HostState::Discovered => operator.needs_site(Level::Operator),
+        _ => operator.needs_group(Level::Operator, &host.declared.spec.group),
+    }
 }
 
 fn same_reach(operator: &Operator, is_same: bool) -> Result<()> {

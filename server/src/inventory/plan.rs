@@ -6,11 +6,10 @@ use std::{
     net::IpAddr,
 };
 
-use jiff::Timestamp;
 use lariat_model::{
     Digest, Mac, Name, Secret,
     api::{Action, Change},
-    inventory::{Inventory, Kind, Params, Role},
+    inventory::{Inventory, Kind, Params},
     plan::{Source, Terms},
     text,
 };
@@ -21,29 +20,13 @@ use super::{
     matching::{self, Draft},
     problems::Problems,
     sources::{self, PARAM},
+    world::{Known, World},
 };
 use crate::{
     Error, Result, roles,
-    store::{Book, Catalog, Declared, Former, HostId, HostRow, Lease, Sources},
+    store::{Book, Catalog, Declared, HostId, Sources},
     vault::{Purpose, Vault},
 };
-
-/// The inventory as it stands.
-pub(super) struct World {
-    pub(super) catalog: Catalog,
-    pub(super) book: Book,
-    pub(super) built_in: BTreeMap<Name, Role>,
-    pub(super) sources: Sources,
-    pub(super) now: Timestamp,
-    pub(super) hosts: Vec<HostRow>,
-    /// Not of the inventory, but they hold names and MACs.
-    pub(super) discovered: Vec<HostRow>,
-    pub(super) reserved: BTreeMap<IpAddr, Former>,
-    pub(super) freed: BTreeMap<IpAddr, Timestamp>,
-    /// Some may be from a pool that has since moved, or for a host that has since been deleted.
-    pub(super) leased: BTreeMap<IpAddr, Lease>,
-    pub(super) own_addresses: Vec<IpAddr>,
-}
 
 pub(super) struct Plan {
     pub(super) catalog: Catalog,
@@ -76,7 +59,7 @@ pub(super) fn plan(
 ) -> Result<Plan> {
     let Edit { mut declare, delete, renames, only_if, terms: Terms { source, prune }, .. } = edit;
     // What GET gave for a discovered machine changes nothing when it is PUT.
-    for HostRow { declared: found, .. } in &world.discovered {
+    for Known { declared: found, .. } in &world.discovered {
         if declare.hosts.get(&found.name) == Some(&found.spec)
             && !world.catalog.groups.contains_key(&found.spec.group)
         {
@@ -138,8 +121,8 @@ pub(super) fn plan(
 
     sources::keep_existing(&mut sources, &catalog, &book);
 
-    let is_dropped = |host: &HostRow| source.is_some() && host.source == source;
-    let goes = |host: &HostRow| {
+    let is_dropped = |host: &Known| source.is_some() && host.source == source;
+    let goes = |host: &Known| {
         prune && is_dropped(host) || Some(host.declared.name.as_str()) == deleted(Kind::Host)
     };
     let (mut drafts, gone) = matching::drafts(&world.hosts, hosts, renames, goes, &mut problems);
@@ -213,10 +196,10 @@ pub(super) fn plan(
 /// there is only its own word. Gives the discovered machines that must go:
 /// the one that is deleted, and those whose name or MAC some other host takes.
 fn absorb<'a>(
-    discovered: &'a [HostRow],
+    discovered: &'a [Known],
     writes: &mut [HostWrite],
     deleted: Option<&str>,
-) -> Vec<&'a HostRow> {
+) -> Vec<&'a Known> {
     let (mut by_mac, mut names) = (HashMap::new(), BTreeSet::from_iter(deleted.map(String::from)));
     for (place, write) in writes.iter().enumerate() {
         if let Some(host) = &write.declared {
@@ -224,7 +207,7 @@ fn absorb<'a>(
             names.insert(host.name.to_string());
         }
     }
-    let is_displaced = |found: &&HostRow| {
+    let is_displaced = |found: &&Known| {
         let takers = || found.declared.spec.macs.iter().filter_map(|mac| by_mac.get(mac).copied());
         let booted = found.declared.spec.macs.first().and_then(|mac| by_mac.get(mac).copied());
         match booted.filter(|&place| writes[place].id.is_none()) {

@@ -13,12 +13,7 @@ use lariat_model::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    Edit, edit_world,
-    plan::{Plan, World},
-    read_world,
-    sources::PARAM,
-};
+use super::{Edit, edit_world, plan::Plan, sources::PARAM, world::World};
 use crate::{
     App, Result,
     access::Operator,
@@ -31,13 +26,13 @@ pub(crate) async fn preview(app: &App, operator: &Operator, edit: Edit) -> Resul
     operator.needs_site(Level::Operator)?;
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
-    let before = read_world(app, &mut tx).await?;
+    let before = World::read(app, &mut tx).await?;
     let edit = Edit { is_trial: true, ..edit };
     let applied = edit_world(app, &mut tx, Actor::Operator(operator), &before, edit).await?;
     if applied.changes.is_empty() {
         return Ok(Preview { prunable: applied.prunable, ..Preview::default() });
     }
-    let after = read_world(app, &mut tx).await?;
+    let after = World::read(app, &mut tx).await?;
     let mut staged = 0;
     for &id in &applied.rollouts {
         staged += tx.seats(id).await?.len();
@@ -57,10 +52,9 @@ pub(crate) async fn preview(app: &App, operator: &Operator, edit: Edit) -> Resul
 
 /// The hosts whose roles come to something else than before, with what they did and do.
 fn moves(before: &World, after: &World) -> Vec<(HostName, [Option<Digest>; 2])> {
-    let known: HashMap<_, _> =
-        before.hosts.iter().map(|host| (host.id, host.config.wanted)).collect();
+    let known: HashMap<_, _> = before.hosts.iter().map(|host| (host.id, host.wanted)).collect();
     let moved = after.hosts.iter().filter_map(|host| {
-        let (old, new) = (*known.get(&host.id)?, host.config.wanted);
+        let (old, new) = (*known.get(&host.id)?, host.wanted);
         (old != new).then(|| (host.declared.name.clone(), [old, new]))
     });
     moved.collect()

@@ -24,6 +24,7 @@ use crate::{
     App, Error, Result,
     access::{Operator, Tool},
     app::host_known_as,
+    servers,
     store::{Catalog, HostRow, Tx},
     vault,
 };
@@ -43,9 +44,13 @@ pub fn etag(declared: &impl Serialize) -> String {
 pub(crate) struct SubnetUse((Option<i64>, Vec<IpAddr>), Vec<SubnetView>);
 
 pub async fn subnets(app: &App, _: &Operator) -> Result<Vec<SubnetView>> {
+    subnet_use(app).await
+}
+
+pub(crate) async fn subnet_use(app: &App) -> Result<Vec<SubnetView>> {
     let mut known = app.subnet_use.lock().await;
     let mut tx = app.store.read().await?;
-    let inputs = (Some(tx.directory_revision().await?), app.site.own_addresses());
+    let inputs = (Some(tx.directory_revision().await?), servers::addresses(app, &mut tx).await?);
     if known.0 != inputs {
         let views = count_addresses(&mut tx, &inputs.1).await?;
         *known = SubnetUse(inputs, views);

@@ -48,7 +48,9 @@ pub(crate) async fn switch_each(
         return Err(Error::Invalid(why));
     }
     let mut tx = app.store.read().await?;
-    let (hosts, claimed) = (tx.hosts().await?, tx.claimed().await?);
+    let hosts =
+        tx.pick_hosts(|host| Some(host).filter(|it| seen.contains(&it.declared.name))).await?;
+    let claimed = tx.claimed().await?;
     drop(tx);
 
     let (batch, mut tasks) =

@@ -54,6 +54,7 @@ impl Connection {
     /// `host` must have just been read, for its password.
     pub(super) async fn open(app: &App, host: &HostRow) -> Result<Self, Failure> {
         let (url, _) = login(app, host)?;
+        app.counters.bmc_session();
         let (is_refused, error) = match url {
             BmcUrl::Ipmi(_) => match login::try_logins(app, host, Timing::default()).await? {
                 Ok((session, _)) => return Ok(Self::Ipmi(session.into())),

@@ -117,6 +117,7 @@ impl<'a> Line<'a> {
 
 /// What was known of the power is not known any more.
 async fn failed(app: &App, actor: Actor<'_>, host: &HostRow, failure: Failure) -> Error {
+    app.counters.bmc_failed(&failure.error, failure.refused_login.is_some());
     let (event, Failure { error, refused_login }) = (failure.event(), failure);
     let recording = async {
         let mut tx = app.store.write().await?;

@@ -152,9 +152,8 @@ async fn former_address(app: &App, host: &HostRow, url: BmcUrl) -> Result<Option
     let Some(former) = made.map(|made| made.address).filter(|&former| url.ip() != former) else {
         return Ok(None);
     };
-    let hosts = app.store.read().await?.hosts().await?;
-    let is_taken =
-        hosts.iter().filter_map(|host| host.declared.bmc_url).any(|url| url.ip() == former);
+    let others = app.store.read().await?.bmcs_of_others(host.id).await?;
+    let is_taken = others.iter().any(|(_, url)| url.ip() == former);
     Ok((!is_taken).then(|| (former, url.ipmi().port()).into()))
 }
 

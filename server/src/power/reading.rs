@@ -19,6 +19,9 @@ pub(super) async fn take(app: &App, actor: Actor<'_>, host: &HostRow) -> Result<
     let (bmc, _) = login(app, host)?;
     let Some(read) = app.bmcs.while_idle(bmc, ask(app, host)).await else { return Ok(None) };
 
+    if let Err(failure) = &read {
+        app.counters.bmc_failed(&failure.error, failure.refused_login.is_some());
+    }
     let (power, suite) = *read.as_ref().unwrap_or(&(Power::Unknown, None));
     let refused_login = read.as_ref().err().and_then(|failure| failure.refused_login.clone());
     let has_changed = power != host.power || host.power_seen.is_none();

@@ -70,7 +70,8 @@ async fn follow(app: App, id: HostId, interval: Duration, lanes: Arc<Lanes>) {
     let mut watch = Watch { id, lanes, back_off: BackOff::default(), last: None };
     // Spreads the fleet over the interval.
     sleep(interval.mul_f64(random())).await;
-    while watch.round(&app).await.unwrap_or(true) {
+    // Boxed, or each host would hold the room for a session while it sleeps.
+    while Box::pin(watch.round(&app)).await.unwrap_or(true) {
         sleep(interval.mul_f64(0.9 + 0.2 * random())).await;
     }
 }

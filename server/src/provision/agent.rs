@@ -20,6 +20,7 @@ use crate::{
     config::Renderer,
     facts,
     roles::{self, FirstBoot},
+    servers,
     store::{BuildRow, FactSource, HostRow, Record, Tx, Write},
     timeline::{self, Actor},
 };
@@ -86,7 +87,7 @@ pub(crate) async fn check_in(
     Ok(Orders {
         order,
         server_time: now,
-        servers: app.site.servers_for(Some(caller.address)),
+        servers: servers::for_agent(app, Some(caller.address)),
         next_check_in_seconds,
         renew: agent.credential.on_disk && caller.certificate.is_due_for_renewal(now),
         configures: true,

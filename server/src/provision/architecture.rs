@@ -10,7 +10,7 @@ use lariat_model::{
 
 use super::failure;
 use crate::{
-    App, Result, images,
+    App, Result, images, servers,
     store::{Spare, Terms},
 };
 
@@ -23,7 +23,7 @@ pub(super) async fn agent(
     if image.family == Family::Custom {
         return Ok(None);
     }
-    app.executables.publish(&app.data_dir, &app.blobs, architecture).await.map(Some)
+    servers::agent(app, architecture).await.map(Some)
 }
 
 pub(crate) fn remedy_for_agent(architecture: Architecture) -> String {

@@ -20,6 +20,7 @@ use crate::{
     App, Error, Result,
     access::Operator,
     pki::AgentKey,
+    servers,
     store::HostRow,
     templates,
     timeline::{self, Actor},
@@ -41,7 +42,7 @@ pub(crate) async fn script(app: &App) -> Result<String> {
         return Err(Error::Conflict(objections.join("\n")));
     }
     let context =
-        json!({"agents": agents, "servers": app.site.servers_for(None), "ca": app.ca.pem()});
+        json!({"agents": agents, "servers": servers::for_agent(app, None), "ca": app.ca.pem()});
     let script =
         templates::render(&app.data_dir, "enroll.sh", &context).map_err(Error::Conflict)?;
     Ok(format!("{}\n", script.trim_end()))

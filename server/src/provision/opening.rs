@@ -18,7 +18,7 @@ use crate::{
     access::Operator,
     app::{lock_host_named, no_such_host},
     config::Renderer,
-    directory, images, inventory, quorum, roles,
+    directory, images, inventory, quorum, roles, servers,
     store::{BuildRow, Catalog, HostRow, Terms, Tx},
     timeline::{self, Actor},
 };
@@ -240,6 +240,6 @@ fn advice(app: &App, catalog: &Catalog, host: &HostRow, build: &Build, terms: &T
 
 pub(crate) fn is_served_by_dhcp(app: &App, catalog: &Catalog, host: &HostRow) -> bool {
     let mut subnets = host.declared.addresses.keys().filter_map(|name| catalog.subnets.get(name));
-    !app.site.interfaces.is_empty()
+    servers::has_dhcp(app)
         && subnets.any(|subnet| subnet.answers_boots() && subnet.purpose != Purpose::Ipmi)
 }

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use lariat_model::{Digest, agent::Executable, inventory::Architecture};
 
 use super::credentials::{Caller, Intent, identify};
-use crate::{App, Error, Result, store::HostRow};
+use crate::{App, Error, Result, servers, store::HostRow};
 
 /// The agent that a build would install now.
 pub(crate) async fn current(app: &App, architecture: Architecture) -> Result<Digest, String> {
-    app.executables.publish(&app.data_dir, &app.blobs, architecture).await
+    servers::agent(app, architecture).await
 }
 
 pub(super) async fn offer(
@@ -17,8 +17,10 @@ pub(super) async fn offer(
     host: &HostRow,
     running: Executable,
 ) -> Result<Option<Executable>> {
-    let Some(digest) =
-        current(app, running.architecture).await.ok().filter(|it| *it != running.digest)
+    let Some(digest) = current(app, running.architecture)
+        .await
+        .ok()
+        .filter(|it| *it != running.digest && !servers::is_fellows_agent(app, running.digest))
     else {
         return Ok(None);
     };

@@ -1,7 +1,7 @@
 //! Keeps what each host's roles come to up to date. That is its target, at once or by a rollout.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -31,11 +31,11 @@ const MOST_TOLD: usize = 100;
 /// After an edit, in its transaction. It is refused if it breaks a host's roles. Gives the
 /// rollouts that it began.
 pub(crate) async fn retarget(app: &App, tx: &mut Tx, actor: Actor<'_>) -> Result<Vec<i64>> {
-    let (hosts, mut by_error) = (tx.hosts().await?, BTreeMap::<String, Vec<HostName>>::new());
+    let mut by_error = BTreeMap::<String, Vec<HostName>>::new();
     let mut pass = Pass::open(app, tx, Cause::Edit).await?;
-    for (host, error) in pass.run(tx, &hosts).await? {
+    for Broken { name, error, .. } in pass.run_for_all(tx).await? {
         for line in error.lines() {
-            by_error.entry(line.into()).or_default().push(host.declared.name.clone());
+            by_error.entry(line.into()).or_default().push(name.clone());
         }
     }
     let told = by_error.iter().take(MOST_TOLD).map(|(error, hosts)| match hosts.as_slice() {
@@ -96,15 +96,18 @@ pub(crate) async fn keep_up(app: App) -> Result<()> {
     }
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
-    let mut hosts = if is_for_all { tx.hosts().await? } else { Vec::new() };
-    for id in if is_for_all { Vec::new() } else { stale } {
-        hosts.extend(tx.host(id).await?);
-    }
     let mut pass =
         Pass::open(&app, &mut tx, if is_for_all { Cause::Upgrade } else { Cause::Facts }).await?;
-    for (host, error) in pass.run(&mut tx, &hosts).await? {
+    let broken = if is_for_all {
+        pass.run_for_all(&mut tx).await?
+    } else {
+        let hosts = tx.hosts_among(&stale).await?;
+        pass.workshop.make_keys(&mut tx, &hosts).await?;
+        pass.run(&mut tx, &hosts).await?
+    };
+    for Broken { host, error, .. } in broken {
         let event = Event::Config(ConfigEvent::ConfigUnrendered { error: text::line(&error, 600) });
-        timeline::record(&app, &mut tx, Actor::Server, host.id, event).await?;
+        timeline::record(&app, &mut tx, Actor::Server, host, event).await?;
     }
     pass.staging.begin(&app, &mut tx, Actor::Server).await?;
     tx.commit().await?;
@@ -124,6 +127,13 @@ pub(crate) async fn target(app: &App, tx: &mut Tx, host: &HostRow) -> Result<Rev
     Ok(Revision { id: Some(id), drift, parts })
 }
 
+/// A host whose roles have come to an error that they did not have.
+struct Broken {
+    host: HostId,
+    name: HostName,
+    error: String,
+}
+
 struct Pass<'a> {
     app: &'a App,
     workshop: Workshop<'a>,
@@ -141,13 +151,23 @@ impl<'a> Pass<'a> {
         Ok(Self { app, workshop, staging, results: HashMap::new(), parts: HashMap::new() })
     }
 
-    /// Renders the hosts whose inputs have changed, and gives the errors that are new.
-    async fn run<'h>(
-        &mut self,
-        tx: &mut Tx,
-        hosts: &'h [HostRow],
-    ) -> Result<Vec<(&'h HostRow, String)>> {
-        self.workshop.make_keys(tx, hosts).await?;
+    async fn run_for_all(&mut self, tx: &mut Tx) -> Result<Vec<Broken>> {
+        // Any host's templates may read the keys of another's roles, so those are all made first.
+        let mut lists = HashSet::new();
+        let mut is_first = |host: &HostRow| lists.insert(host.declared.spec.roles.clone());
+        let samples = tx.pick_hosts(|host| Some(host).filter(&mut is_first)).await?;
+        self.workshop.make_keys(tx, &samples).await?;
+        let mut broken = Vec::new();
+        for page in tx.host_pages().await? {
+            let mut hosts = tx.machines_on(page).await?;
+            hosts.retain(|host| host.discovered.is_none());
+            broken.extend(self.run(tx, &hosts).await?);
+        }
+        Ok(broken)
+    }
+
+    /// Renders the hosts whose inputs have changed.
+    async fn run(&mut self, tx: &mut Tx, hosts: &[HostRow]) -> Result<Vec<Broken>> {
         let mut broken = Vec::new();
         for host in hosts {
             let (keys, old) = (self.workshop.catalog.effective(&host.declared.spec), &host.config);
@@ -170,7 +190,9 @@ impl<'a> Pass<'a> {
                 self.results.insert(inputs, (wanted, rendering.clone()));
             }
             let is_new = !rendering.waiting && rendering.error != old.rendering.error;
-            broken.extend(rendering.error.clone().filter(|_| is_new).map(|error| (host, error)));
+            if let Some(error) = rendering.error.clone().filter(|_| is_new) {
+                broken.push(Broken { host: host.id, name: host.declared.name.clone(), error });
+            }
             // A host keeps its last target, but not one with the secrets of a role that it has lost.
             let is_still_its = old.rendering.roles.iter().all(|role| keys.roles.contains(role));
             rendering.roles.clone_from(if wanted.is_some() {

@@ -1,10 +1,11 @@
 //! Each host's latest build.
 
+use jiff::Timestamp;
 use lariat_model::{
     Digest, Name,
     api::{BuiltFrom, Release},
     inventory::{Architecture, Disk, Image},
-    lifecycle::{Build, Outcome},
+    lifecycle::{Build, Outcome, Step},
     service::WipeTerms,
 };
 use serde::{Deserialize, Serialize};
@@ -115,6 +116,16 @@ impl BuildRow {
     }
 }
 
+/// Who has the next move.
+fn waits_for(progress: &Build, terms: &Terms) -> String {
+    match progress.step {
+        Step::Image => format!("server: image {} {}", terms.image_name, terms.architecture),
+        Step::PowerOff | Step::PowerOn => "server: power".into(),
+        Step::Boot | Step::Live | Step::Checks | Step::Install | Step::Wipe => "machine".into(),
+        Step::Waiting => "operator".into(),
+    }
+}
+
 impl Tx {
     /// Takes the place of the host's closed build. The constraint refuses it beside an open one.
     pub(crate) async fn add_build(
@@ -124,8 +135,10 @@ impl Tx {
         terms: &Terms,
     ) -> Result<()> {
         self.forget_closed_build(host).await?;
-        let sql = "INSERT INTO builds (host_id, is_open, progress, terms) VALUES ($1, 1, $2, $3)";
-        self.run(sql, args![host, json(progress), json(terms)]).await.map(drop)
+        let sql = "INSERT INTO builds (host_id, is_open, progress, terms, waits_for, deadline)
+                   VALUES ($1, 1, $2, $3, $4, $5)";
+        let (waits_for, deadline) = (waits_for(progress, terms), progress.deadline);
+        self.run(sql, args![host, json(progress), json(terms), waits_for, deadline]).await.map(drop)
     }
 
     pub(crate) async fn forget_closed_build(&mut self, host: HostId) -> Result<()> {
@@ -135,8 +148,48 @@ impl Tx {
 
     pub(crate) async fn save_build(&mut self, build: &BuildRow) -> Result<()> {
         let BuildRow { id, progress, terms, .. } = build;
-        let sql = "UPDATE builds SET is_open = $2, progress = $3, terms = $4 WHERE id = $1";
-        self.run(sql, args![*id, progress.is_open(), json(progress), json(terms)]).await.map(drop)
+        let sql = "UPDATE builds SET is_open = $2, progress = $3, terms = $4, waits_for = $5, deadline = $6
+                   WHERE id = $1";
+        let (is_open, waits_for) = (progress.is_open(), waits_for(progress, terms));
+        let args = args![*id, is_open, json(progress), json(terms), waits_for, progress.deadline];
+        self.run(sql, args).await.map(drop)
+    }
+
+    /// The ids of the oldest builds in each of the server's queues: one for power, and one for each
+    /// image, so that a long pull holds up no other.
+    pub(crate) async fn heads_of_queues(&mut self, most: i64) -> Result<Vec<i64>> {
+        let sql =
+            "SELECT DISTINCT waits_for FROM builds WHERE is_open = 1 AND waits_for LIKE 'server%'";
+        let (queues, mut heads): (Vec<String>, Vec<i64>) =
+            (self.all(sql, args![], |row| row.text("waits_for")).await?, Vec::new());
+        for queue in queues {
+            let sql =
+                "SELECT id FROM builds WHERE is_open = 1 AND waits_for = $1 ORDER BY id LIMIT $2";
+            heads.append(&mut self.all(sql, args![queue, most], |row| row.int("id")).await?);
+        }
+        Ok(heads)
+    }
+
+    /// The ids of the builds in the server's queues whose deadline is before `time`, and of their hosts.
+    pub(crate) async fn queued_until(&mut self, time: Timestamp) -> Result<Vec<(i64, HostId)>> {
+        let sql = "SELECT id, host_id FROM builds
+                   WHERE is_open = 1 AND deadline < $1 AND waits_for LIKE 'server%'";
+        self.all(sql, args![time], |row| Ok((row.int("id")?, row.int("host_id")?))).await
+    }
+
+    /// Their ids, and their hosts'.
+    pub(crate) async fn overdue_builds(
+        &mut self,
+        now: Timestamp,
+        most: i64,
+    ) -> Result<Vec<(i64, HostId)>> {
+        let sql = "SELECT id, host_id FROM builds WHERE is_open = 1 AND deadline < $1 ORDER BY deadline LIMIT $2";
+        self.all(sql, args![now, most], |row| Ok((row.int("id")?, row.int("host_id")?))).await
+    }
+
+    pub(crate) async fn open_build(&mut self, id: i64) -> Result<Option<BuildRow>> {
+        let sql = "SELECT id AS build_id, host_id, progress, terms FROM builds WHERE id = $1 AND is_open = 1";
+        self.first(sql, args![id], |row| BuildRow::read(&row)).await
     }
 
     pub(crate) async fn open_builds(&mut self) -> Result<Vec<BuildRow>> {

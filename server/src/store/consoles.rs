@@ -41,26 +41,27 @@ fn read(row: Row) -> Result<Record> {
 }
 
 impl Tx {
-    /// The records that have not ended, and the open builds without one whose BMC may have a login.
-    pub(crate) async fn console_subjects(&mut self) -> Result<Vec<Subject>> {
-        let sql = "SELECT records.id, records.host_id, progress, CAST(1 AS BIGINT) AS has_record
-                   FROM console_records AS records LEFT JOIN builds ON builds.id = records.id
-                   WHERE ended_at IS NULL
-                   UNION ALL
-                   SELECT builds.id, host_id, progress, CAST(0 AS BIGINT)
-                   FROM builds JOIN hosts ON hosts.id = host_id
-                   WHERE is_open = 1 AND bmc_url IS NOT NULL
-                     AND (bmc_password IS NOT NULL OR bmc_account IS NOT NULL)
-                     AND NOT EXISTS (SELECT 1 FROM console_records WHERE console_records.id = builds.id)";
-        let read = |row: Row| {
-            Ok(Subject {
-                id: row.int("id")?,
-                host: row.int("host_id")?,
-                build: row.json_or_null("progress")?,
-                has_record: row.flag("has_record")?,
-            })
+    /// The records that have not ended. Then, up to `most` in all, the oldest open builds without
+    /// one whose BMC may have a login.
+    pub(crate) async fn console_subjects(&mut self, most: usize) -> Result<Vec<Subject>> {
+        let read = |has_record| {
+            move |row: Row| {
+                let (id, host) = (row.int("id")?, row.int("host_id")?);
+                Ok(Subject { id, host, build: row.json_or_null("progress")?, has_record })
+            }
         };
-        self.all(sql, args![], read).await
+        let sql = "SELECT records.id, records.host_id, progress
+                   FROM console_records AS records LEFT JOIN builds ON builds.id = records.id
+                   WHERE ended_at IS NULL";
+        let mut subjects: Vec<_> = self.all(sql, args![], read(true)).await?;
+        let sql = "SELECT builds.id, host_id, progress FROM builds JOIN hosts ON hosts.id = host_id
+                   WHERE is_open = 1 AND waits_for <> 'operator' AND bmc_url IS NOT NULL
+                     AND (bmc_password IS NOT NULL OR bmc_account IS NOT NULL)
+                     AND NOT EXISTS (SELECT 1 FROM console_records WHERE console_records.id = builds.id)
+                   ORDER BY builds.id LIMIT $1";
+        let room = most.saturating_sub(subjects.len()) as i64;
+        subjects.append(&mut self.all(sql, args![room], read(false)).await?);
+        Ok(subjects)
     }
 
     /// The host must be locked.

@@ -1,5 +1,7 @@
 //! Events, which timelines and the audit log read and webhooks are sent.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use lariat_model::{access::Audited, api::Entry, event::Event};
 use serde_json::{Map, Value};
@@ -12,6 +14,7 @@ use super::{
 /// How many exchanges a host keeps, and how many other events.
 const KEPT_PER_HOST: i64 = 1_000;
 const KEPT_AUDITED: i64 = 1_000_000;
+const TRIMMED_AT_ONCE: i64 = 1_000;
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(400 * 24);
 
 #[derive(Debug, Clone)]
@@ -106,18 +109,49 @@ impl Tx {
         self.all(sql, args![id, pattern, limit], audited).await
     }
 
-    pub(crate) async fn trim_events(&mut self, now: Timestamp) -> Result<()> {
-        self.run("DELETE FROM events WHERE at < $1", args![now - KEPT_FOR]).await?;
-        let sql = "DELETE FROM events WHERE id IN (
-                       SELECT id FROM (
-                           SELECT id, row_number() OVER (PARTITION BY host_id, exchange
-                                                         ORDER BY id DESC) AS age
-                           FROM events WHERE audited = 0
-                       ) AS numbered WHERE age > $1)";
-        self.run(sql, args![KEPT_PER_HOST]).await?;
-        let sql = "DELETE FROM events WHERE audited = 1 AND id <=
-                       (SELECT id FROM events WHERE audited = 1 ORDER BY id DESC LIMIT 1 OFFSET $1)";
-        self.run(sql, args![KEPT_AUDITED]).await?;
-        self.trim_deliveries(now).await
+    /// Does a part of what is due, so that other writers need not wait long. Gives whether there
+    /// is more.
+    pub(crate) async fn trim_events(&mut self, now: Timestamp) -> Result<bool> {
+        let sql = "DELETE FROM events WHERE at < $1 AND id IN (SELECT id FROM events ORDER BY id LIMIT $2)";
+        let aged = self.run(sql, args![now - KEPT_FOR, TRIMMED_AT_ONCE]).await?;
+        let has_more = self.trim_timelines().await? || aged > 0;
+        if !has_more {
+            let sql = "DELETE FROM events WHERE audited = 1 AND id <=
+                           (SELECT id FROM events WHERE audited = 1 ORDER BY id DESC LIMIT 1 OFFSET $1)";
+            self.run(sql, args![KEPT_AUDITED]).await?;
+            self.trim_deliveries(now).await?;
+        }
+        Ok(has_more)
+    }
+
+    /// Only those that have grown since the last time.
+    async fn trim_timelines(&mut self) -> Result<bool> {
+        let sql = "SELECT id, host_id FROM events
+                   WHERE id > (SELECT value FROM counters WHERE name = 'events_trimmed') ORDER BY id LIMIT $1";
+        let read = |row: Row| Ok((row.int("id")?, row.int_or_null("host_id")?));
+        let new: Vec<_> = self.all(sql, args![TRIMMED_AT_ONCE], read).await?;
+        let Some(&(last, _)) = new.last() else { return Ok(false) };
+        for host in BTreeSet::from_iter(new.iter().map(|(_, host)| *host)) {
+            macro_rules! cut {
+                ($whose:literal) => {
+                    concat!(
+                        "DELETE FROM events WHERE id IN (
+                             SELECT id FROM (
+                                 SELECT id, row_number() OVER (PARTITION BY exchange ORDER BY id DESC) AS age
+                                 FROM events WHERE audited = 0 AND ", $whose, "
+                             ) AS numbered WHERE age > $1)"
+                    )
+                };
+            }
+            let count = "SELECT count(*) AS n FROM events WHERE host_id = $1";
+            match host {
+                Some(host) if self.number(count, args![host]).await? <= KEPT_PER_HOST => 0,
+                Some(host) => self.run(cut!("host_id = $2"), args![KEPT_PER_HOST, host]).await?,
+                None => self.run(cut!("host_id IS NULL"), args![KEPT_PER_HOST]).await?,
+            };
+        }
+        self.run("UPDATE counters SET value = $1 WHERE name = 'events_trimmed'", args![last])
+            .await?;
+        Ok(new.len() as i64 == TRIMMED_AT_ONCE)
     }
 }

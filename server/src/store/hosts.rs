@@ -23,6 +23,12 @@ use super::{
 /// Never changes, and is never given to another host.
 pub(crate) type HostId = i64;
 
+/// How many hosts are read at once.
+const PAGE: usize = 250;
+
+/// The first and the last id of some hosts.
+pub(crate) struct Page(HostId, HostId);
+
 /// What the inventory says of a host, with all that follows from it.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Declared {
@@ -161,9 +167,30 @@ macro_rules! select_hosts {
 impl Tx {
     /// Those of the inventory, in the order of their ids.
     pub(crate) async fn hosts(&mut self) -> Result<Vec<HostRow>> {
-        let mut hosts = self.machines().await?;
-        hosts.retain(|host| host.discovered.is_none());
-        Ok(hosts)
+        self.pick_hosts(Some).await
+    }
+
+    /// What `pick` takes from each of [`Self::hosts`]. A whole fleet's rows are most of the
+    /// server's memory, and here only a page of them is held at a time.
+    pub(crate) async fn pick_hosts<T>(
+        &mut self,
+        mut pick: impl FnMut(HostRow) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let mut picked = Vec::new();
+        for page in self.host_pages().await? {
+            let hosts = self.machines_on(page).await?.into_iter();
+            picked.extend(hosts.filter(|host| host.discovered.is_none()).filter_map(&mut pick));
+        }
+        Ok(picked)
+    }
+
+    pub(crate) async fn host_pages(&mut self) -> Result<Vec<Page>> {
+        let ids = self.host_ids().await?;
+        Ok(ids.chunks(PAGE).filter_map(|ids| Some(Page(*ids.first()?, *ids.last()?))).collect())
+    }
+
+    pub(crate) async fn machines_on(&mut self, Page(first, last): Page) -> Result<Vec<HostRow>> {
+        self.hosts_between(first, last).await
     }
 
     /// The hosts, and the discovered machines among them.
@@ -211,7 +238,7 @@ impl Tx {
 
     /// Of discovered machines too.
     pub(crate) async fn host_ids(&mut self) -> Result<Vec<HostId>> {
-        self.all("SELECT id FROM hosts", args![], |row| row.int("id")).await
+        self.all("SELECT id FROM hosts ORDER BY id", args![], |row| row.int("id")).await
     }
 
     pub(crate) async fn host_id_by_name(&mut self, name: &HostName) -> Result<Option<HostId>> {

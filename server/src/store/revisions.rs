@@ -47,6 +47,9 @@ pub(crate) struct RunNotes {
     pub(crate) served: Vec<Name>,
     /// Its roles whose checks passed.
     pub(crate) healthy: Vec<Name>,
+    /// Its target and `asked` in a restored backup, until its agent is known to have that target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) restored: Option<(Digest, i64)>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -114,12 +117,21 @@ impl HostConfig {
         self.last_run.is_some_and(|run| (run.revision, run.applied) == (self.target, self.target))
     }
 
+    /// It may have moved on since the backup, so it keeps what it has until its target changes or
+    /// a run is asked for.
+    pub(crate) fn is_left_alone(&self) -> bool {
+        let is_as_restored = |(target, asked)| (Some(target), asked) == (self.target, self.asked);
+        self.last_run.is_some() && self.notes.restored.is_some_and(is_as_restored)
+    }
+
     pub(crate) fn status(self) -> ConfigStatus {
+        let is_left_alone = self.is_left_alone();
         let LastRendering { error, waiting, other_disks, .. } = self.rendering;
         let state = match self.last_run {
             _ if waiting => ConfigState::Waiting,
             _ if error.is_some() => ConfigState::Error,
             None => ConfigState::Unmanaged,
+            Some(run) if run.revision != self.target && is_left_alone => ConfigState::Held,
             Some(run) if run.revision != self.target => ConfigState::Pending,
             Some(run) => match run.outcome {
                 Outcome::RolledBack => ConfigState::RolledBack,
@@ -131,6 +143,9 @@ impl HostConfig {
             },
         };
         let error = error.or(self.notes.waits_for.filter(|_| state == ConfigState::Waiting));
+        let why = "its config is not that of the restored backup, and it keeps its own: apply the \
+                   latest inventory, or run `lariat host configure`";
+        let error = error.or((is_left_alone && state == ConfigState::Held).then(|| why.into()));
         let (target, applied) = (self.target, self.last_run.and_then(|run| run.applied));
         let (wanted, last_report) = (self.wanted, self.last_report);
         ConfigStatus { state, target, applied, wanted, error, other_disks, last_report }

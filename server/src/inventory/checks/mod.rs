@@ -19,7 +19,7 @@ use lariat_model::{
 };
 
 use super::{matching::Draft, problems::Problems};
-use crate::store::{Catalog, HostRow};
+use crate::{inventory::world::Known, store::Catalog};
 
 const MOST_MACS: usize = 32;
 const MOST_SUBNETS: usize = 16;
@@ -260,15 +260,15 @@ pub(super) fn machines(
     before: &Catalog,
     after: &Catalog,
     hosts: &[Draft<'_>],
-    deleted: &[&HostRow],
+    deleted: &[&Known],
     problems: &mut Problems,
 ) {
     bmc::one_host_each(hosts, problems);
     bmc_setup::addresses(after, hosts, problems);
     for Draft { old, new, .. } in hosts {
         // A grant is for the machine and the disk that the operator confirmed, and no other.
-        if let Some((row, build)) = old.and_then(|old| Some((old, old.busy_with()?))) {
-            let (old, state, noun) = (&row.declared, row.state(), build.progress.grant.noun());
+        if let Some((known, grant)) = old.and_then(|old| Some((old, old.busy_with?))) {
+            let (old, state, noun) = (&known.declared, known.state, grant.noun());
             for (what, same) in [
                 ("MACs", old.spec.macs == new.spec.macs),
                 ("BMC", old.bmc_url == new.bmc_url),
@@ -292,8 +292,8 @@ pub(super) fn machines(
                 name,
                 "it is protected; remove `protected` before deleting it",
             );
-        } else if let Some(build) = host.busy_with() {
-            let (state, noun) = (host.state(), build.progress.grant.noun());
+        } else if let Some(grant) = host.busy_with {
+            let (state, noun) = (host.state, grant.noun());
             problems.clash(
                 Kind::Host,
                 name,

@@ -9,7 +9,7 @@ use lariat_render::Compiled;
 
 use super::{Faults, all_differ};
 use crate::{
-    inventory::{matching::Draft, plan::World, problems::Problems},
+    inventory::{matching::Draft, problems::Problems, world::World},
     store::{Book, Catalog},
 };
 

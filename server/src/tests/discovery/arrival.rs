@@ -200,7 +200,7 @@ async fn a_live_system_that_always_hangs_is_given_up_or_can_be_cancelled(server:
         lease(&server, number).await;
         let is_live = boots_live(&server, number, number).await;
         server.skip_minutes(31);
-        crate::provision::steps::pending_builds(server.app()).await.unwrap();
+        crate::provision::queue::look(server.app()).await.unwrap();
         is_live
     };
     for is_live in [true, true, true, false, false] {

@@ -1,13 +1,11 @@
 //! A rack that downloads its image, against nginx.
 
-use std::time::Duration;
-use std::{panic, thread};
-
 use anyhow::Result;
 
 use crate::report::{Report, Row, Target};
 use crate::rounds::{Rounds, median};
 use crate::site::{IMAGE_SIZE, Lariat, Nginx};
+use crate::usage::Usage;
 use crate::wrk::Downloaded;
 
 const SECONDS: u32 = 4;
@@ -30,7 +28,7 @@ pub(crate) fn run(rounds: Rounds, report: &mut Report) -> Result<()> {
         Row { job: "image download, MB/s", lariat: image, peer, target: Target::AtLeast(1.2) },
         Row { job: "`/files` download, MB/s", lariat: file, peer, target: Target::AtLeast(0.9) },
         Row {
-            job: "peak anonymous memory, MB",
+            job: "peak anonymous memory, MiB",
             lariat: memory,
             peer: ("a 20 MB file", memory_for_a_tenth),
             // The allocator's own whims stay below this. Holding a file would come to 10.
@@ -42,14 +40,7 @@ pub(crate) fn run(rounds: Rounds, report: &mut Report) -> Result<()> {
 
 /// While the file is downloaded from one URL and then from the other.
 fn peak_memory(lariat: &Lariat) -> Result<f64> {
-    let (probe, both) = (lariat.memory_probe()?, [&lariat.image, &lariat.file]);
-    thread::scope(|scope| {
-        let load = scope.spawn(|| both.iter().try_for_each(|download| download.run(2).map(drop)));
-        let mut peak = probe()?;
-        while !load.is_finished() {
-            thread::sleep(Duration::from_millis(10));
-            peak = peak.max(probe()?);
-        }
-        load.join().unwrap_or_else(|panic| panic::resume_unwind(panic)).map(|()| peak)
-    })
+    let both = [&lariat.image, &lariat.file];
+    let load = || both.iter().try_for_each(|download| download.run(2).map(drop));
+    Ok(Usage::of(&lariat.server)?.peak_during(load)?.1)
 }

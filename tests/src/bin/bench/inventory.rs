@@ -66,6 +66,11 @@ pub(crate) fn declare(hosts: u16) -> String {
     SITE.to_owned() + &(1..=hosts).map(host).collect::<String>()
 }
 
+/// The same, with another config for each host.
+pub(crate) fn changed(hosts: u16) -> String {
+    declare(hosts).replace("Welcome to", "This is")
+}
+
 fn measure(hosts: u16) -> Result<Cost> {
     let link = Link::new()?;
     let server = Server::start_with(&link.server, &["--power-interval", "0"])?;
@@ -82,7 +87,7 @@ fn measure(hosts: u16) -> Result<Cost> {
         timed("plan", &format!("{} to add", hosts + 5))?,
         timed("apply", &format!("added host node{hosts} "))?,
     ];
-    fs::write(&file, first.replace("Welcome to", "This is"))?;
+    fs::write(&file, changed(hosts))?;
     let changing =
         [timed("plan", &format!("config of {hosts} hosts"))?, timed("apply", "changed role motd")?];
     timed("plan", "no changes")?;

@@ -29,7 +29,7 @@ enum Page {
 const PAGES: [Page; 3] = [Page::List, Page::Search, Page::Overview];
 
 /// In milliseconds, for each of [`PAGES`].
-struct Times([f64; 3]);
+pub(crate) struct Times([f64; 3]);
 
 pub(crate) fn run(rounds: Rounds, report: &mut Report) -> Result<()> {
     let (mut large, mut small) = (Fleet::new(10_000)?, Fleet::new(1_000)?);
@@ -59,8 +59,8 @@ pub(crate) fn run(rounds: Rounds, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-struct Fleet {
-    server: Server,
+pub(crate) struct Fleet {
+    pub(crate) server: Server,
     link: Link,
     authorization: String,
     cookie: String,
@@ -71,12 +71,14 @@ struct Fleet {
 
 impl Fleet {
     fn new(hosts: u16) -> Result<Self> {
-        let (start, link) = (Instant::now(), Link::new()?);
-        let server = Server::start_with(&link.server, &["--power-interval", "0"])?;
-        let file = link.server.folder().join("fleet.yaml");
-        fs::write(&file, inventory::declare(hosts))?;
-        server.command()?.args(["apply", "-f"]).arg(&file).run()?;
+        let mut fleet = Self::start(&["--power-interval", "0"])?;
+        fleet.fill(hosts).map(|()| fleet)
+    }
 
+    /// With no hosts yet.
+    pub(crate) fn start(arguments: &[&str]) -> Result<Self> {
+        let link = Link::new()?;
+        let server = Server::start_with(&link.server, arguments)?;
         let mut http = Connection::open(&link.server)?;
         let authorization = format!("Authorization: Bearer {}", server.token()?);
         let reply = http.ask("POST /v1/sign-in-links", &authorization, "", 201)?;
@@ -85,12 +87,35 @@ impl Fleet {
         let reply = http.ask(&format!("GET {path}"), "Accept: text/html", "", 303)?;
         let session = reply.header("set-cookie")?.split(';').next().unwrap_or_default();
 
-        let (cookie, hosts) = (format!("Cookie: {session}"), usize::from(hosts));
-        let models = (0..hosts).map(|host| host % MODELS.len()).collect();
-        let fleet = Self { server, link, authorization, cookie, models, writes: 0 };
-        (0..hosts).try_for_each(|host| fleet.upload_facts(&mut http, host))?;
+        let cookie = format!("Cookie: {session}");
+        Ok(Self { server, link, authorization, cookie, models: Vec::new(), writes: 0 })
+    }
+
+    pub(crate) fn fill(&mut self, hosts: u16) -> Result<()> {
+        let start = Instant::now();
+        self.send("apply", &inventory::declare(hosts))?;
+        self.models = (0..usize::from(hosts)).map(|host| host % MODELS.len()).collect();
+        let mut http = Connection::open(&self.link.server)?;
+        (0..self.models.len()).try_for_each(|host| self.upload_facts(&mut http, host))?;
         eprintln!("made {hosts} hosts with facts in {:.0?}", start.elapsed());
-        Ok(fleet)
+        Ok(())
+    }
+
+    /// Plans and applies another config for each host, then lists and exports them all.
+    pub(crate) fn change_all(&self, hosts: u16) -> Result<()> {
+        let changed = inventory::changed(hosts);
+        ensure!(self.send("plan", &changed)?.contains(&format!("config of {hosts} hosts")));
+        ensure!(self.send("apply", &changed)?.contains("changed role motd"));
+        for command in ["host list", "export"] {
+            ensure!(self.server.lariat(command)?.contains(&format!("node{hosts}")));
+        }
+        Ok(())
+    }
+
+    fn send(&self, verb: &str, inventory: &str) -> Result<String> {
+        let file = self.link.server.folder().join("fleet.yaml");
+        fs::write(&file, inventory)?;
+        self.server.command()?.args([verb, "-f"]).arg(&file).run()
     }
 
     fn upload_facts(&self, http: &mut Connection, host: usize) -> Result<()> {
@@ -112,7 +137,7 @@ impl Fleet {
         Ok(Times(times))
     }
 
-    fn warm(&mut self) -> Result<Times> {
+    pub(crate) fn warm(&mut self) -> Result<Times> {
         let (mut http, mut turns) = (Connection::open(&self.link.server)?, Vec::new());
         for _ in 0..REQUESTS {
             let [list, search, overview] = PAGES.map(|page| self.time(&mut http, page));

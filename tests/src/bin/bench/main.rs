@@ -1,5 +1,6 @@
 //! `make bench`: Lariat beside its peers. `docs/benchmarks.md` gives the method.
 
+mod builds;
 mod downloads;
 mod http;
 mod idle_run;
@@ -8,14 +9,17 @@ mod latency;
 mod leases;
 mod link;
 mod lists;
+mod memory;
 mod peers;
 mod perfdhcp;
 mod power;
 mod report;
 mod rounds;
 mod site;
+mod soak;
 mod tftp;
 mod tftp_clients;
+mod usage;
 mod wrk;
 
 use std::env;
@@ -28,7 +32,7 @@ use crate::rounds::Rounds;
 
 type Job = fn(Rounds, &mut Report) -> Result<()>;
 
-const JOBS: [(&str, Job); 8] = [
+const JOBS: [(&str, Job); 11] = [
     ("leases", leases::run),
     ("tftp", tftp::run),
     ("downloads", downloads::run),
@@ -37,6 +41,9 @@ const JOBS: [(&str, Job); 8] = [
     ("idle-run", idle_run::run),
     ("inventory", inventory::run),
     ("lists", lists::run),
+    ("memory", memory::run),
+    ("builds", builds::run),
+    ("soak", soak::run),
 ];
 
 fn main() -> Result<()> {

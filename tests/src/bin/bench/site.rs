@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -61,17 +60,6 @@ impl Lariat {
         let image = download(&format!("/boot/files/{MAC}/rootfs"));
         let file = download("/files/rootfs");
         Ok(Self { server, link, image, file, original })
-    }
-
-    /// `RssAnon`, in MB.
-    pub(crate) fn memory_probe(&self) -> Result<impl Fn() -> Result<f64> + use<>> {
-        let pid = Command::new("ip").args(["netns", "pids", self.link.server.name()]).run()?;
-        let pid: u32 = pid.parse().context("the server is not alone in its namespace")?;
-        Ok(move || {
-            let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-            let kib = status.split_whitespace().skip_while(|word| *word != "RssAnon:").nth(1);
-            Ok(kib.context("the server has no RssAnon")?.parse::<f64>()? * 1_024.0 / 1e6)
-        })
     }
 }
 
