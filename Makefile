@@ -9,7 +9,8 @@ INSTALL := tests/scripts/install-packages
 # Cargo builds as the user, and starts each test program through sudo.
 AS_ROOT := --config 'target.$(TARGET).runner = ["$(CURDIR)/tests/scripts/as-root"]'
 
-.PHONY: build demo bench fuzz test test-all quick lint api pages scenarios lab
+.PHONY: build package demo bench fuzz test test-all quick lint api pages scenarios lab
+.PHONY: check-package check-containers cargo-install installed
 .NOTPARALLEL:
 
 # Static, because the server hands its own executable to the nodes. npm brings xterm.js.
@@ -17,6 +18,10 @@ build: node_modules
 	@$(INSTALL) build
 	LARIAT_XTERM="$(CURDIR)/node_modules/@xterm/xterm" \
 	RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target $(TARGET) -p lariat
+
+package: build
+	@$(INSTALL) package
+	packaging/build "$(LARIAT_BIN)" $(TARGET) target/package
 
 demo: lab
 	cargo build --locked -p lariat-tests --bin demo
@@ -41,7 +46,7 @@ fuzz:
 test: lint quick api pages scenarios
 
 test-all: SCENARIOS := slow
-test-all: test
+test-all: check-containers check-package cargo-install test
 
 # Tests that need neither root nor QEMU.
 quick:
@@ -77,6 +82,24 @@ SCENARIOS := lab
 scenarios: lab node_modules
 	@$(INSTALL) browser $(SCENARIOS)
 	cargo test --locked -p lariat-tests --tests --features $(SCENARIOS) $(AS_ROOT) -- --test-threads=2 $(ONLY)
+
+check-package: package
+	@$(INSTALL) check-package
+	tests/scripts/check-package target/package
+
+check-containers:
+	@$(INSTALL) lint package
+	tests/scripts/check-containers
+
+# As a user would: from the last commit, with nothing of the working tree.
+cargo-install:
+	@$(INSTALL) build
+	cargo install --locked --git "file://$(CURDIR)" --root target/installed --target-dir target/installed/build lariat
+
+# The scenarios of the .deb, the tarball and `cargo install`, which `test-all` runs too.
+installed: package cargo-install lab
+	@$(INSTALL) os
+	cargo test --locked -p lariat-tests --test installed --features slow $(AS_ROOT) -- --test-threads=2 $(ONLY)
 
 lab: build
 	@$(INSTALL) lab
