@@ -17,11 +17,14 @@ use lariat_model::{
     revision::{self, Fetch},
     text,
 };
-use reqwest::StatusCode;
+use reqwest::{RequestBuilder, StatusCode};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{error::Elapsed, timeout};
 
-use crate::state::State;
+use crate::{
+    rota::{Rota, Turn},
+    state::State,
+};
 
 /// Orders hold an Ignition config, with whatever files the operator put in it.
 const LARGEST_REPLY: usize = 32 << 20;
@@ -30,6 +33,9 @@ const LARGEST_DOWNLOAD: u64 = 1 << 30;
 const LARGEST_ARTIFACT: u64 = 8 << 30;
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
+/// With the handshake. The first allows for a SYN that is lost.
+const HASTY_CONNECT: Duration = Duration::from_secs(3);
+const PATIENT_CONNECT: Duration = Duration::from_secs(10);
 
 /// The server understood and said no, so to ask again at once would not help.
 #[derive(Debug, thiserror::Error)]
@@ -52,8 +58,13 @@ pub(crate) enum CallError {
 #[error("{0}")]
 pub(crate) struct NotYet(String);
 
+struct Https {
+    hasty: reqwest::Client,
+    patient: reqwest::Client,
+}
+
 pub(crate) struct Client {
-    http: reqwest::Client,
+    http: Https,
     state: State,
     announced: Vec<SocketAddr>,
     configured: Vec<SocketAddr>,
@@ -125,7 +136,8 @@ impl Client {
                 Err(CallError::Refused(refusal)) => return Err(refusal),
                 Err(error) => complaint.make(format!("{route}: {error}; still trying")),
             }
-            tokio::time::sleep(jittered(pause)).await;
+            // Machines that lost their servers in one instant must not all come back in one.
+            tokio::time::sleep(pause.mul_f64(0.25 + fastrand::f64() * 0.75)).await;
             pause = LONGEST_BACK_OFF.min(pause * 2);
         }
     }
@@ -136,47 +148,54 @@ impl Client {
         route: &str,
         body: &impl Serialize,
     ) -> Result<R, CallError> {
-        let mut errors = Vec::new();
-        for server in self.servers() {
-            match self.post(server, route, body).await {
-                Ok(answer) => return answer.map_err(CallError::Refused),
-                Err(error) => errors.push(format!("{server}: {}", error.root_cause())),
+        let (mut rota, mut errors) = (self.rota(), Vec::new());
+        while let Some(turn) = rota.next() {
+            match self.post(turn, route, body).await {
+                Ok(answer) => {
+                    rota.answered(turn);
+                    return answer.map_err(CallError::Refused);
+                }
+                Err(error) => errors.push(failed(&mut rota, turn, &error)),
             }
         }
         Err(CallError::Unanswered(errors.join("; ")))
     }
 
-    /// For a reply that is a file, from the first server that has it.
+    /// For a reply that is a file, from the first server that sends all of it.
     pub(crate) async fn download(
         &self,
         route: &str,
         body: &impl Serialize,
         file: &mut File,
     ) -> anyhow::Result<()> {
-        for server in self.servers() {
-            let request = self.http.post(format!("https://{server}{route}")).json(body);
-            let reply = request.timeout(Duration::from_secs(600)).send().await;
-            let Ok(mut reply) = reply.and_then(|reply| reply.error_for_status()) else { continue };
-            while let Some(chunk) = reply.chunk().await? {
-                file.write_all(&chunk)?;
-                ensure!(file.metadata()?.len() <= LARGEST_DOWNLOAD, "the reply is too large");
-            }
-            return Ok(());
-        }
-        bail!("no server is sending it now");
+        let (body, limit) = (serde_json::to_value(body)?, Size(LARGEST_DOWNLOAD));
+        self.file(route, &body, limit, file).await.context("no server is sending it now")
     }
 
-    /// From the first server that sends all of it: each has its own files. It may be [`NotYet`].
+    /// As [`Self::download`]. It may be [`NotYet`].
     pub(crate) async fn artifact(&self, digest: Digest, file: &mut File) -> anyhow::Result<()> {
-        let (mut errors, mut not_yet, mut refusal) = (Vec::new(), None, None);
-        for server in self.servers() {
+        let (body, limit) = (serde_json::to_value(Fetch { digest })?, Size(LARGEST_ARTIFACT));
+        self.file(revision::routes::ARTIFACT, &body, limit, file).await
+    }
+
+    /// Each server has its own files, so here a refusal is not the last word.
+    async fn file(
+        &self,
+        route: &str,
+        body: &serde_json::Value,
+        limit: Size,
+        file: &mut File,
+    ) -> anyhow::Result<()> {
+        let (mut rota, mut errors) = (self.rota(), Vec::new());
+        let (mut not_yet, mut refusal) = (None, None);
+        while let Some(turn) = rota.next() {
             file.set_len(0).and_then(|()| file.rewind())?;
-            match self.artifact_from(server, digest, file).await {
+            match receive(self.request(turn, route).json(body), limit, file).await {
                 Ok(()) => return Ok(()),
                 Err(error) if error.is::<NotYet>() => not_yet = Some(error),
                 Err(error) if error.is::<Refusal>() => refusal = Some(error),
                 Err(error) if error.is::<reqwest::Error>() || error.is::<Elapsed>() => {
-                    errors.push(format!("{server}: {}", error.root_cause()));
+                    errors.push(failed(&mut rota, turn, &error));
                 }
                 Err(error) => return Err(error),
             }
@@ -184,50 +203,23 @@ impl Client {
         Err(not_yet.or(refusal).unwrap_or_else(|| CallError::Unanswered(errors.join("; ")).into()))
     }
 
-    async fn artifact_from(
-        &self,
-        server: SocketAddr,
-        digest: Digest,
-        file: &mut File,
-    ) -> anyhow::Result<()> {
-        let request = self.http.post(format!("https://{server}{}", revision::routes::ARTIFACT));
-        let request = request.json(&Fetch { digest }).timeout(60 * LONGEST_SILENCE);
-        // The server may first have to hash its copy.
-        let mut reply = timeout(5 * LONGEST_SILENCE, request.send()).await??;
-        let (status, mut size) = (reply.status(), 0);
-        if status != StatusCode::OK {
-            let mut body = Vec::new();
-            while body.len() < 64 << 10
-                && let Some(chunk) = timeout(LONGEST_SILENCE, reply.chunk()).await??
-            {
-                body.extend_from_slice(&chunk);
-            }
-            return Err(match status {
-                StatusCode::SERVICE_UNAVAILABLE => NotYet(reason(&body)).into(),
-                _ => Refusal { status, detail: reason(&body) }.into(),
-            });
-        }
-        while let Some(chunk) = timeout(LONGEST_SILENCE, reply.chunk()).await?? {
-            size += chunk.len() as u64;
-            ensure!(size <= LARGEST_ARTIFACT, "it is larger than {}", Size(LARGEST_ARTIFACT));
-            file.write_all(&chunk).context("cannot keep it under /var/lib/lariat")?;
-        }
-        Ok(())
+    fn rota(&self) -> Rota {
+        let others = self.configured.iter().filter(|server| !self.announced.contains(server));
+        Rota::new(self.announced.iter().chain(others).copied().collect(), &self.state.failures)
     }
 
-    fn servers(&self) -> Vec<SocketAddr> {
-        let others = self.configured.iter().filter(|server| !self.announced.contains(server));
-        self.announced.iter().chain(others).copied().collect()
+    fn request(&self, Turn { server, is_hasty }: Turn, route: &str) -> RequestBuilder {
+        let http = if is_hasty { &self.http.hasty } else { &self.http.patient };
+        http.post(format!("https://{server}{route}"))
     }
 
     async fn post<R: DeserializeOwned>(
         &self,
-        server: SocketAddr,
+        turn: Turn,
         route: &str,
         body: &impl Serialize,
     ) -> anyhow::Result<Result<R, Refusal>> {
-        let mut reply =
-            self.http.post(format!("https://{server}{route}")).json(body).send().await?;
+        let mut reply = self.request(turn, route).json(body).send().await?;
         let mut bytes = Vec::new();
         while let Some(chunk) = reply.chunk().await? {
             ensure!(bytes.len() + chunk.len() <= LARGEST_REPLY, "the reply is too large");
@@ -235,6 +227,38 @@ impl Client {
         }
         interpret(reply.status(), &bytes)
     }
+}
+
+/// Gives what to say of it.
+fn failed(rota: &mut Rota, turn: Turn, error: &anyhow::Error) -> String {
+    let cause = error.downcast_ref::<reqwest::Error>();
+    rota.failed(turn, cause.is_some_and(|it| it.is_connect() && it.is_timeout()));
+    format!("{}: {}", turn.server, error.root_cause())
+}
+
+async fn receive(request: RequestBuilder, limit: Size, file: &mut File) -> anyhow::Result<()> {
+    let request = request.timeout(60 * LONGEST_SILENCE);
+    // The server may first have to hash its copy, or to fetch one.
+    let mut reply = timeout(5 * LONGEST_SILENCE, request.send()).await??;
+    let (status, mut size) = (reply.status(), 0);
+    if status != StatusCode::OK {
+        let mut body = Vec::new();
+        while body.len() < 64 << 10
+            && let Some(chunk) = timeout(LONGEST_SILENCE, reply.chunk()).await??
+        {
+            body.extend_from_slice(&chunk);
+        }
+        return Err(match status {
+            StatusCode::SERVICE_UNAVAILABLE => NotYet(reason(&body)).into(),
+            _ => Refusal { status, detail: reason(&body) }.into(),
+        });
+    }
+    while let Some(chunk) = timeout(LONGEST_SILENCE, reply.chunk()).await?? {
+        size += chunk.len() as u64;
+        ensure!(size <= limit.0, "it is larger than {limit}");
+        file.write_all(&chunk).context("cannot keep it on this machine's disk")?;
+    }
+    Ok(())
 }
 
 /// The server's answer, or an error where there is none and another try may bring one.
@@ -262,7 +286,16 @@ fn reason(body: &[u8]) -> String {
         .map_or_else(|_| "no reason was given".into(), |problem| text::line(&problem.detail, 400))
 }
 
-fn https(state: &State, certificate: Option<&str>) -> anyhow::Result<reqwest::Client> {
+fn https(state: &State, certificate: Option<&str>) -> anyhow::Result<Https> {
+    let client = |patience| https_client(state, certificate, patience);
+    Ok(Https { hasty: client(HASTY_CONNECT)?, patient: client(PATIENT_CONNECT)? })
+}
+
+fn https_client(
+    state: &State,
+    certificate: Option<&str>,
+    to_connect: Duration,
+) -> anyhow::Result<reqwest::Client> {
     let authorities = reqwest::Certificate::from_pem_bundle(state.require(files::CA)?.as_bytes());
     let authorities = (authorities.ok().filter(|found| !found.is_empty()))
         .with_context(|| format!("{} holds no certificate", files::CA))?;
@@ -271,7 +304,11 @@ fn https(state: &State, certificate: Option<&str>) -> anyhow::Result<reqwest::Cl
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .user_agent(concat!("lariat-agent/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(Duration::from_secs(10))
+        .connect_timeout(to_connect)
+        // A server that loses its power closes no connection, and a wait for news is silent anyway.
+        .tcp_keepalive(Duration::from_secs(10))
+        .tcp_keepalive_interval(Duration::from_secs(2))
+        .tcp_user_timeout(Duration::from_secs(20))
         .timeout(Duration::from_secs(60))
         // A fleet's idle connections would each cost the server a descriptor.
         .pool_max_idle_per_host(0);

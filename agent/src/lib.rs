@@ -23,6 +23,7 @@ mod machine;
 mod production;
 mod program;
 mod rewire;
+mod rota;
 mod shell;
 mod state;
 mod survey;

@@ -23,6 +23,9 @@ const FACTS_INTERVAL: Duration = Duration::from_secs(3_600);
 /// Until a server has said how often to check in.
 const FIRST_INTERVAL: Duration = Duration::from_secs(60);
 const LONGEST_REWIRING_PAUSE: Duration = Duration::from_secs(300);
+/// After a power cut a whole hall boots at once. This is less than the keeper waits for news.
+const LONGEST_SPREAD: Duration = Duration::from_secs(10);
+const JUST_BOOTED: Duration = Duration::from_secs(300);
 
 pub(crate) async fn run(state: &State, config: &Config) -> Result<()> {
     let updater = Updater::find(state);
@@ -73,6 +76,10 @@ impl Agent {
         while rewire::run(state, &mut self.client).await == Verdict::TryAgain {
             _ = timeout(jittered(pause), self.serve()).await;
             pause = LONGEST_REWIRING_PAUSE.min(pause * 2);
+        }
+        if state.is_this_machine() {
+            let uptime = std::fs::read_to_string("/proc/uptime").unwrap_or_default();
+            sleep(first_pause(&uptime, !state.announced_servers().is_empty())).await;
         }
         self.serve().await
     }
@@ -126,5 +133,31 @@ impl Agent {
             self.uploaded = Some((now, Instant::now()));
         }
         Ok(())
+    }
+}
+
+/// A build waits for a machine's very first check-in, so that is never put off.
+fn first_pause(proc_uptime: &str, has_checked_in: bool) -> Duration {
+    let seconds = proc_uptime.split('.').next().and_then(|seconds| seconds.parse().ok());
+    match seconds.map(Duration::from_secs) {
+        Some(up) if up < JUST_BOOTED && has_checked_in => LONGEST_SPREAD.mul_f64(fastrand::f64()),
+        _ => Duration::ZERO,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn machines_that_boot_together_spread_out_and_no_other_waits() {
+        fastrand::seed(1);
+        let seconds = (0..1_000).map(|_| first_pause("41.07 80.11\n", true).as_secs());
+        assert_eq!(BTreeSet::from_iter(seconds), BTreeSet::from_iter(0..10));
+        for (uptime, has_checked_in) in [("41.07 80.11", false), ("9000.1 1.0", true), ("", true)] {
+            assert_eq!(first_pause(uptime, has_checked_in), Duration::ZERO);
+        }
     }
 }

@@ -13,14 +13,18 @@ use lariat_model::agent::{Config, files};
 use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 use serde::{Serialize, de::DeserializeOwned};
 
+use crate::rota::Failures;
+
 #[derive(Clone)]
 pub(crate) struct State {
     root: PathBuf,
+    /// In memory only.
+    pub failures: Failures,
 }
 
 impl State {
     pub(crate) fn new(root: &Path) -> Self {
-        Self { root: root.into() }
+        Self { root: root.into(), failures: Failures::default() }
     }
 
     /// False under `--root`, which moves files only.

@@ -21,6 +21,11 @@ pub struct Answer {
     pub reply: Option<Datagram>,
     /// To be on disk before the reply is sent.
     pub lease: Option<Lease>,
+    /// Another NIC's lease of the same address, ended, to be written first. Nothing overwrites a
+    /// lease that stands, so of two servers that give one address to two NICs, one fails.
+    pub displaced: Option<Lease>,
+    /// The reply is a NAK, which takes the address from the client whoever gave it.
+    pub refuses: bool,
     /// For the timeline of the host whose NIC asked.
     pub events: Vec<Event>,
     /// What that host is now known to boot with.

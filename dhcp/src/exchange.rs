@@ -95,7 +95,7 @@ impl Exchange<'_> {
         let mut reply = self.bare(MessageType::Nak);
         reply.add(option::MESSAGE, reason.as_bytes());
         let events = vec![Event::DhcpRefused { mac: self.request.mac, reason }];
-        Answer { events, ..self.send(&reply) }
+        Answer { events, refuses: true, ..self.send(&reply) }
     }
 
     /// Says what to boot, if this NIC is to boot anything. `near` is an address on its network.

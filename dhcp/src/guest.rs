@@ -45,7 +45,8 @@ pub(crate) fn answer(exchange: &Exchange<'_>, leases: &mut Leases) -> Result<Ans
     };
     let pool = leases.pool_mut(subnet).ok_or(Silence::UnknownMac)?;
     let own = pool.lease_of(mac);
-    let is_own = own == Some(subject);
+    // A machine that took two servers' offers in turn has two leases, and may be using either.
+    let is_own = own == Some(subject) || pool.holder(subject, now) == Some(mac);
 
     match request.kind {
         MessageType::Discover => {

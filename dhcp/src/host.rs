@@ -3,7 +3,11 @@
 use std::net::Ipv4Addr;
 
 use dhcproto::v4::MessageType;
-use lariat_model::{Mac, event::Event, lease::LeaseKind};
+use lariat_model::{
+    Mac,
+    event::Event,
+    lease::{Lease, LeaseKind},
+};
 
 use crate::{Answer, Leases, Nic, Silence, client::Client, exchange::Exchange, wire::option};
 
@@ -63,6 +67,8 @@ pub(crate) fn answer(
             Ok(exchange.refuse(format!("it asked for {}, and has {address}", request.subject())))
         }
         (MessageType::Request, None) => Ok(Answer {
+            displaced: (leases.current(address, now).filter(|held| held.mac != mac))
+                .map(|held| Lease { expires_at: now, ..held.clone() }),
             lease: Some(leases.record(exchange.lease(address, kind, seconds))),
             events: vec![Event::DhcpAcknowledged { mac, address }],
             firmware: client.firmware().filter(|_| !nic.is_bmc),

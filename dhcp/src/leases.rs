@@ -15,6 +15,7 @@ pub struct Leases {
     pools: Vec<(IpNet, Pool)>,
     /// Of the network that `pools` were made for.
     revision: Option<i64>,
+    place: (usize, usize),
 }
 
 impl FromIterator<Lease> for Leases {
@@ -34,6 +35,14 @@ impl Leases {
         self.pools.iter_mut().for_each(|(_, pool)| pool.record(&lease));
         self.latest.insert(lease.address, lease.clone());
         lease
+    }
+
+    /// Has this server begin in a part of each pool where no other does, so that two seldom offer
+    /// one address to two machines. It has `before` of its `fellows` ahead of it.
+    pub fn share(&mut self, before: usize, fellows: usize) {
+        if std::mem::replace(&mut self.place, (before, fellows)) != self.place {
+            self.revision = None;
+        }
     }
 
     pub(crate) fn pool(&self, subnet: &Subnet) -> Option<&Pool> {
@@ -56,7 +65,7 @@ impl Leases {
                 .filter(|&address| !subnet.sets_aside(address))
                 .filter_map(ipv4)
                 .filter(|&address| !(network.is_taken)(address));
-            Some((subnet.cidr, Pool::new(addresses)))
+            Some((subnet.cidr, Pool::new(addresses, self.place)))
         });
         self.pools = pools.collect();
 

@@ -16,6 +16,8 @@ use lariat_model::{
 pub(crate) struct Pool {
     /// Never offered or leased. A large pool is mostly these, which take little to make anew.
     untouched: BTreeSet<Ipv4Addr>,
+    /// Where this server begins among them.
+    start: Option<Ipv4Addr>,
     /// All the others.
     slots: HashMap<Ipv4Addr, Slot>,
     /// The slots by their `free_from`. The first has been out of use for longest.
@@ -36,8 +38,18 @@ struct Slot {
 const UNTOUCHED: Slot = Slot { free_from: Timestamp::MIN, leased_to: None, offered_to: None };
 
 impl Pool {
-    pub(crate) fn new(addresses: impl Iterator<Item = Ipv4Addr>) -> Self {
-        Self { untouched: addresses.collect(), ..Self::default() }
+    /// For the server that has `before` of its `fellows` ahead of it.
+    pub(crate) fn new(
+        addresses: impl Iterator<Item = Ipv4Addr>,
+        (before, fellows): (usize, usize),
+    ) -> Self {
+        let untouched: BTreeSet<_> = addresses.collect();
+        let start = untouched.iter().nth(untouched.len() * before / (fellows + 1)).copied();
+        Self { untouched, start, ..Self::default() }
+    }
+
+    pub(crate) fn holder(&self, address: Ipv4Addr, now: Timestamp) -> Option<Mac> {
+        self.slots.get(&address).filter(|slot| slot.free_from > now)?.leased_to
     }
 
     pub(crate) fn lease_of(&self, mac: Mac) -> Option<Ipv4Addr> {
@@ -50,7 +62,8 @@ impl Pool {
 
     pub(crate) fn longest_free(&self, now: Timestamp) -> Option<Ipv4Addr> {
         let used = self.queue.first().filter(|(free_from, _)| *free_from <= now);
-        self.untouched.first().or(used.map(|(_, address)| address)).copied()
+        let own = self.start.and_then(|start| self.untouched.range(start..).next());
+        own.or(self.untouched.first()).or(used.map(|(_, address)| address)).copied()
     }
 
     /// In the order of RFC 2131 section 4.3.1. An offer sends its address to the back of the queue

@@ -37,6 +37,7 @@ pub async fn of(app: &App, operator: &Operator, name: &Name) -> Result<Vec<UsedA
         (subnet.ntp.clone(), "an NTP server"),
         (subnet.dns.clone(), "a DNS server"),
         (Vec::from_iter(subnet.gateway), "the gateway"),
+        (crate::servers::addresses(app, &mut tx).await?, "another server"),
         (app.site.own_addresses(), "this server"),
     ];
     for (addresses, what) in services {

@@ -1,7 +1,7 @@
 //! Immutable files named by their SHA-256: images, artifacts and agents.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fs::{self, File},
     io::{self, Read},
     os::unix::fs::MetadataExt,
@@ -60,9 +60,15 @@ impl Blobs {
         self.path(digest).is_file()
     }
 
-    /// Zero for one that is not there.
-    pub(crate) fn size(&self, digest: Digest) -> u64 {
-        self.path(digest).metadata().map_or(0, |file| file.len())
+    /// None for one that is not there.
+    pub(crate) fn size(&self, digest: Digest) -> Option<u64> {
+        self.path(digest).metadata().ok().filter(|file| file.is_file()).map(|file| file.len())
+    }
+
+    /// With their sizes.
+    pub(crate) fn all(&self) -> io::Result<BTreeMap<Digest, u64>> {
+        let all = self.others_than(&BTreeSet::new())?.into_iter();
+        Ok(all.filter_map(|(path, size)| Some((digest_of(&path)?, size))).collect())
     }
 
     /// Each other blob's path and size.
@@ -84,8 +90,7 @@ impl Blobs {
         let mut files = Vec::new();
         for entry in fs::read_dir(self.dir.join(folder))? {
             let entry = entry?;
-            if let (Ok(digest), Ok(file)) =
-                (entry.file_name().to_string_lossy().parse(), entry.metadata())
+            if let (Some(digest), Ok(file)) = (digest_of(&entry.path()), entry.metadata())
                 && file.is_file()
                 && is_wanted(digest, file.mtime())
             {
@@ -137,6 +142,23 @@ impl Blobs {
         .await
     }
 
+    /// As [`Self::put`], for a file that may be large.
+    pub(crate) async fn put_copy(&self, original: PathBuf) -> io::Result<Digest> {
+        let (blobs, path) = (self.clone(), original.clone());
+        // The disk may be too full for a second copy.
+        let digest = blocking(move || hash(&path)).await?;
+        if self.verify(digest).await? == Health::Intact {
+            return Ok(digest);
+        }
+        blocking(move || {
+            let mut file = blobs.upload_file()?;
+            io::copy(&mut File::open(original)?, file.as_file_mut())?;
+            let digest = hash(file.path())?;
+            blobs.move_in(file.path(), digest).map(|()| digest)
+        })
+        .await
+    }
+
     fn move_in(&self, file: &Path, digest: Digest) -> io::Result<()> {
         File::open(file)?.sync_all()?;
         fs::rename(file, self.path(digest))?;
@@ -164,7 +186,11 @@ impl Blobs {
     }
 }
 
-fn hash(path: &Path) -> io::Result<Digest> {
+fn digest_of(path: &Path) -> Option<Digest> {
+    path.file_name()?.to_str()?.parse().ok()
+}
+
+pub(crate) fn hash(path: &Path) -> io::Result<Digest> {
     hash_with(path, [&digest::SHA256]).map(|[sha256]| vault::to_digest(sha256))
 }
 

@@ -5,21 +5,24 @@ use std::{
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use jiff::Timestamp;
-use lariat_model::access::ADMIN;
 
 use crate::{
     StartError,
     pki::Ca,
-    store::Store,
+    store::{Store, Tx},
     vault::{Purpose, Vault, random_token, sha256},
 };
 
 /// Locked for as long as this is held.
 pub(crate) struct DataDir {
     pub(crate) path: PathBuf,
+    /// SQLite's file, locked. To close any descriptor of a file drops all POSIX locks that the
+    /// process has on it, and SQLite's are such: so it is opened once, and outlives the store.
+    database: OnceLock<File>,
     _lock: File,
 }
 
@@ -43,18 +46,47 @@ impl DataDir {
         for folder in ["files", "boot-templates"] {
             fs::create_dir_all(path.join(folder)).map_err(unusable)?;
         }
-        Ok(Self { path, _lock: lock })
+        Ok(Self { path, database: OnceLock::new(), _lock: lock })
     }
 
-    /// Made here so that it is private, as SQLite then makes its other files too.
+    /// Made here so that it is private, as SQLite then makes its other files too. The lock is on
+    /// the file itself, which a link or a mount can bring into another folder.
     pub(crate) fn sqlite_file(&self) -> Result<PathBuf, StartError> {
-        let file = self.path.join("lariat.db");
-        let made = OpenOptions::new().append(true).create(true).mode(0o600).open(&file);
-        made.map(|_| file).map_err(|error| self.failed("lariat.db", error))
+        let path = self.path.join("lariat.db");
+        if self.database.get().is_some() {
+            return Ok(path);
+        }
+        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
+        let file = file.map_err(|error| self.failed("lariat.db", error))?;
+        // This is flock, which neither sees SQLite's own locks nor is in their way.
+        file.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => StartError(format!(
+                "another lariat is using {}, from another data folder: stop it first, or give \
+                 both a PostgreSQL with --database-url, since SQLite is for one server",
+                path.display()
+            )),
+            TryLockError::Error(error) => self.failed("lariat.db", error),
+        })?;
+        _ = self.database.set(file);
+        Ok(path)
+    }
+
+    /// What this folder's server is known by on the roster. The first call makes it.
+    pub(crate) fn server_id(&self) -> Result<String, StartError> {
+        let Some(id) = self.read("server.id")? else {
+            let id = random_token()[..12].to_owned();
+            return self.write("server.id", &format!("{id}\n"), 0o644).map(|()| id);
+        };
+        if id.len() != 12 || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            let file = self.path.join("server.id");
+            let remedy = "delete it to have a new one made";
+            return Err(StartError(format!("{} is damaged: {remedy}", file.display())));
+        }
+        Ok(id)
     }
 
     /// Opens the CA with `secret.key`, or makes both. It also puts the admin token in the
-    /// database: the one in `admin.token`, or a new one if that file is gone.
+    /// database: the one in `admin.token`, or a new one if that is gone or revoked.
     pub(crate) async fn keys(&self, store: &Store) -> Result<(Vault, Ca), StartError> {
         let key_file = self.path.join("secret.key").display().to_string();
         let mut tx = store.write().await?;
@@ -66,13 +98,15 @@ impl DataDir {
             (None, None) => self.new_secret("secret.key")?,
             (None, Some(_)) => {
                 return Err(StartError(format!(
-                    "{key_file} is missing, and the database's secrets are sealed with it: put it back"
+                    "{key_file} is missing, and the database's secrets are sealed with it: put it \
+                     back, or copy it from a server that uses this database"
                 )));
             }
         };
         let wrong_key = || {
             StartError(format!(
-                "{key_file} is not the key of this database: put back the one that was made with it"
+                "{key_file} is not the key of this database: put back the one that was made with \
+                 it, or copy it from a server that uses this database"
             ))
         };
         let vault = Vault::new(&key).ok_or_else(wrong_key)?;
@@ -90,17 +124,25 @@ impl DataDir {
                 (certificate, key)
             }
         };
-        let token = self.read("admin.token")?.map_or_else(|| self.new_secret("admin.token"), Ok)?;
+        self.admit_admin_token(&mut tx).await?;
+        tx.commit().await?;
+
+        self.write("ca.pem", &certificate, 0o644)?;
+        Ok((vault, Ca::load(certificate, &key).map_err(unusable)?))
+    }
+
+    async fn admit_admin_token(&self, tx: &mut Tx) -> Result<(), StartError> {
+        let id = self.server_id()?;
+        let token = match self.read("admin.token")? {
+            Some(token) if !tx.is_admin_token_revoked(&id, sha256(&token)).await? => token,
+            _ => self.new_secret("admin.token")?,
+        };
         if token.len() < 32 {
             return Err(StartError(
                 "admin.token is too short to be safe: delete it to have a new one made".into(),
             ));
         }
-        tx.set_token(ADMIN, sha256(token)).await?;
-        tx.commit().await?;
-
-        self.write("ca.pem", &certificate, 0o644)?;
-        Ok((vault, Ca::load(certificate, &key).map_err(unusable)?))
+        Ok(tx.set_admin_token(&id, sha256(token)).await?)
     }
 
     fn read(&self, name: &str) -> Result<Option<String>, StartError> {

@@ -1,19 +1,19 @@
 //! The agent's executable: the server's own, or the operator's, once it is known to run on a node.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
+    fs::File,
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    sync::{self, PoisonError},
     time::SystemTime,
 };
 
-use elf::{ElfBytes, abi, endian::AnyEndian};
+use elf::{ElfStream, abi, endian::AnyEndian};
 use lariat_model::{Digest, inventory::Architecture};
 use tokio::sync::Mutex;
 
-use crate::{
-    blobs::{Blobs, Health},
-    vault::sha256,
-};
+use crate::blobs::{self, Blobs, Health};
 
 /// Fedora CoreOS 40's. Later releases run all that it does.
 const NODES_GLIBC: u32 = 39;
@@ -28,9 +28,13 @@ const NODES_LIBRARIES: &[&str] = &[
     "librt.so.1",
 ];
 
-/// Remembers what each architecture's file came to when it was last read.
 #[derive(Default)]
-pub(crate) struct Executables(Mutex<HashMap<Architecture, (Candidate, Verdict)>>);
+pub(crate) struct Executables {
+    /// What each architecture's file came to when it was last read.
+    known: Mutex<HashMap<Architecture, (Candidate, Verdict)>>,
+    /// The good verdicts again, for whoever cannot wait while a file is being read.
+    published: sync::Mutex<BTreeMap<Architecture, Digest>>,
+}
 
 /// The agent's blob, or why the file would not run.
 type Verdict = Result<Digest, String>;
@@ -69,35 +73,41 @@ impl Executables {
     ) -> Result<Digest, String> {
         let file = Candidate::find(data_dir, architecture);
         let unreadable = |error| file.unreadable(error);
-        let mut known = self.0.lock().await;
+        let mut known = self.known.lock().await;
         if let Some((_, verdict)) = known.get(&architecture).filter(|(last, _)| *last == file) {
             let digest = verdict.clone()?;
             if blobs.verify(digest).await.map_err(unreadable)? == Health::Intact {
                 return Ok(digest);
             }
         }
-        let bytes = tokio::fs::read(&file.path).await.map_err(unreadable)?;
+        let opened = File::open(&file.path).map_err(unreadable)?;
         let not_elf = Some("it is not a Linux executable".into());
-        let verdict = match objection(&bytes, architecture).unwrap_or(not_elf) {
+        let verdict = match objection(&opened, architecture).unwrap_or(not_elf) {
             Some(why) => Err(format!(
                 "{} would not run as the agent on an {architecture} node: {why}",
                 file.name
             )),
-            None => Ok(blobs.put(bytes).await.map_err(unreadable)?),
+            None => Ok(blobs.put_copy(file.path.clone()).await.map_err(unreadable)?),
         };
         known.insert(architecture, (file, verdict.clone()));
+        let good = known.iter().filter_map(|(each, (_, it))| Some((*each, it.clone().ok()?)));
+        *self.published.lock().unwrap_or_else(PoisonError::into_inner) = good.collect();
         verdict
+    }
+
+    pub(crate) fn published(&self) -> BTreeMap<Architecture, Digest> {
+        self.published.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// The digests of the files that would be published now. It stores nothing.
     pub(crate) async fn current(&self, data_dir: &Path) -> Vec<Digest> {
-        let (known, mut digests) = (self.0.lock().await, Vec::new());
+        let (known, mut digests) = (self.known.lock().await, Vec::new());
         for &architecture in Architecture::ALL {
             let file = Candidate::find(data_dir, architecture);
             digests.extend(match known.get(&architecture).filter(|(last, _)| *last == file) {
                 Some((_, verdict)) => verdict.clone().ok(),
                 None => {
-                    let hash = move || std::fs::read(file.path).ok().map(sha256);
+                    let hash = move || blobs::hash(&file.path).ok();
                     tokio::task::spawn_blocking(hash).await.ok().flatten()
                 }
             });
@@ -106,33 +116,36 @@ impl Executables {
     }
 }
 
-/// Why the executable would not run on a node, if it would not.
-fn objection(bytes: &[u8], architecture: Architecture) -> Result<Option<String>, elf::ParseError> {
+/// Why the executable would not run on a node, if it would not. It reads only the tables.
+fn objection(opened: &File, architecture: Architecture) -> Result<Option<String>, elf::ParseError> {
     let (machine, nodes_loader): (_, &[u8]) = match architecture {
         Architecture::X86_64 => (abi::EM_X86_64, b"/lib64/ld-linux-x86-64.so.2\0"),
         Architecture::Aarch64 => (abi::EM_AARCH64, b"/lib/ld-linux-aarch64.so.1\0"),
     };
-    let file = ElfBytes::<AnyEndian>::minimal_parse(bytes)?;
+    let mut file = ElfStream::<AnyEndian, _>::open_stream(opened)?;
     if file.ehdr.e_machine != machine {
         return Ok(Some("it is built for another architecture".into()));
     }
-    let mut segments = file.segments().into_iter().flatten();
-    let Some(loader) = segments.find(|segment| segment.p_type == abi::PT_INTERP) else {
+    let Some(loader) = file.segments().iter().find(|it| it.p_type == abi::PT_INTERP) else {
         return Ok(None);
     };
-    if file.segment_data(&loader)? != nodes_loader {
+    let mut named = vec![0; nodes_loader.len()];
+    opened.read_exact_at(&mut named, loader.p_offset)?;
+    if named != nodes_loader {
         return Ok(Some("it needs a dynamic loader that CoreOS lacks".into()));
     }
+    let entries = file.dynamic()?.into_iter().flatten();
+    let needed: Vec<_> = entries.filter(|entry| entry.d_tag == abi::DT_NEEDED).collect();
     let Some((symbols, strings)) = file.dynamic_symbol_table()? else { return Ok(None) };
-    for entry in file.dynamic()?.into_iter().flatten().filter(|entry| entry.d_tag == abi::DT_NEEDED)
-    {
+    for entry in needed {
         let library = strings.get(entry.d_val() as usize)?;
         if !NODES_LIBRARIES.contains(&library) {
             return Ok(Some(format!("it needs {library}, which CoreOS may lack")));
         }
     }
+    let symbols = symbols.len();
     let Some(versions) = file.symbol_version_table()? else { return Ok(None) };
-    for symbol in 0..symbols.len() {
+    for symbol in 0..symbols {
         let version = versions.get_requirement(symbol)?.map_or("", |needed| needed.name);
         let minor = version.strip_prefix("GLIBC_2.").and_then(|minor| minor.parse::<u32>().ok());
         if minor.is_some_and(|minor| minor > NODES_GLIBC) {
@@ -152,7 +165,9 @@ mod tests {
         let mut bytes = std::fs::read("/bin/true").unwrap();
         let at = bytes.windows(from.len()).position(|window| window == from).unwrap();
         bytes[at..at + to.len()].copy_from_slice(to);
-        objection(&bytes, Architecture::X86_64).unwrap()
+        let file = tempfile::tempfile().unwrap();
+        file.write_all_at(&bytes, 0).unwrap();
+        objection(&file, Architecture::X86_64).unwrap()
     }
 
     #[test]

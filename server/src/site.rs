@@ -68,7 +68,7 @@ impl Site {
 }
 
 /// Those that share the longest prefix with `machine` first.
-fn nearest_first(mut addresses: Vec<IpAddr>, machine: Option<IpAddr>) -> Vec<IpAddr> {
+pub(crate) fn nearest_first(mut addresses: Vec<IpAddr>, machine: Option<IpAddr>) -> Vec<IpAddr> {
     // Nodes boot over IPv4, so that comes first when nothing else decides.
     addresses.sort_by_key(|&address| match machine {
         Some(machine) if machine.is_ipv4() == address.is_ipv4() => {

@@ -31,6 +31,7 @@ pub(crate) fn routes() -> Router<App> {
         .merge(super::artifacts::agent_routes())
         .merge(super::bmc_setup::agent_routes())
         .merge(super::discovery::agent_routes())
+        .merge(super::servers::fellow_routes())
         .merge(super::service::agent_routes())
         .merge(super::upkeep::agent_routes())
 }

@@ -17,13 +17,17 @@ mod paging;
 mod power;
 mod roles;
 mod rollouts;
+mod servers;
 mod service;
 mod sync;
 mod upkeep;
 mod webhooks;
 
+use std::sync::OnceLock;
+
 use axum::{
-    Json, Router,
+    Router,
+    body::Bytes,
     extract::FromRequestParts,
     http::{StatusCode, header, request::Parts},
     routing::get,
@@ -32,8 +36,10 @@ use axum::{
 use crate::{
     App, Error, Result,
     access::{Operator, by_token},
-    http::problem,
+    http::{once, problem},
 };
+
+static DOCUMENT: OnceLock<Bytes> = OnceLock::new();
 
 pub(crate) fn routes() -> Router<App> {
     let v1 = Router::new()
@@ -46,6 +52,7 @@ pub(crate) fn routes() -> Router<App> {
         .merge(power::routes())
         .merge(roles::routes())
         .merge(rollouts::routes())
+        .merge(servers::routes())
         .merge(service::routes())
         .merge(sync::routes())
         .merge(upkeep::routes())
@@ -56,7 +63,7 @@ pub(crate) fn routes() -> Router<App> {
         .merge(webhooks::routes())
         .merge(access::routes())
         // Code generators fetch it, and have no token.
-        .route("/openapi.json", get(async || Json(openapi::document())))
+        .route("/openapi.json", get(async || once(&DOCUMENT, openapi::document)))
         .fallback(async || Error::NotFound("there is no such route".into()))
         .method_not_allowed_fallback(async || {
             problem(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method".into())

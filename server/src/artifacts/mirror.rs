@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use crate::{
     App, Result,
     download::{Advice, Downloader},
+    servers,
     store::{
         Tx,
         artifacts::{Mirror, Origin},
@@ -35,7 +36,11 @@ pub(crate) async fn mirror_what_is_due(app: App) -> Result<()> {
     let Some(claim) = app.store.claim("artifacts").await? else { return Ok(()) };
     let work = async {
         while let Some((origin, mirror)) = next_due(&app).await? {
-            try_once(&app, &origin, mirror).await?;
+            if !servers::fetch(&app, origin.digest).await {
+                try_once(&app, &origin, mirror).await?;
+            }
+            // So that the next to have the claim fetches it from here.
+            servers::note(&app).await?;
         }
         Ok(())
     };

@@ -19,6 +19,7 @@ pub(crate) use uses::{file_for, sweep};
 use crate::{
     App, Error, Result,
     access::Operator,
+    servers::Stock,
     store::{
         Catalog,
         artifacts::{Mirror, Origin},
@@ -33,18 +34,23 @@ pub async fn artifacts(app: &App, operator: &Operator) -> Result<Vec<ArtifactVie
     operator.needs_site(Level::Viewer)?;
     let mut tx = app.store.read().await?;
     let (declared, mirrors) = (tx.artifacts().await?, tx.mirrors().await?);
-    let view = |(name, declared)| View { name, status: status(app, &declared, &mirrors), declared };
+    let stock = Stock::read(app, &mut tx).await?;
+    let view =
+        |(name, declared)| View { name, status: status(&stock, &declared, &mirrors), declared };
     Ok(declared.into_iter().map(view).collect())
 }
 
-fn status(app: &App, artifact: &Artifact, mirrors: &BTreeMap<Origin, Mirror>) -> ArtifactStatus {
+fn status(
+    stock: &Stock<'_>,
+    artifact: &Artifact,
+    mirrors: &BTreeMap<Origin, Mirror>,
+) -> ArtifactStatus {
     let bare =
         |state| ArtifactStatus { state, size: None, pulled: None, error: None, next_try: None };
     match Origin::of(artifact) {
-        Some(Origin { digest, .. }) if app.blobs.has(digest) => ArtifactStatus {
-            size: Some(Size(app.blobs.size(digest))),
-            ..bare(ArtifactState::Ready)
-        },
+        Some(Origin { digest, .. }) if stock.has(digest) => {
+            ArtifactStatus { size: stock.size(digest).map(Size), ..bare(ArtifactState::Ready) }
+        }
         Some(origin @ Origin { url: Some(_), .. }) => {
             let Mirror { done, total, error, next_try, .. } =
                 mirrors.get(&origin).cloned().unwrap_or_default();

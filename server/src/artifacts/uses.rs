@@ -12,6 +12,7 @@ use super::status;
 use crate::{
     App, Error, Result,
     blobs::Health,
+    servers::{self, Stock},
     store::{HostRow, Tx},
 };
 
@@ -47,9 +48,9 @@ pub(crate) async fn file_for(
     Ok(app.blobs.path(digest))
 }
 
-/// A damaged file is removed, and so mirrored again.
+/// A damaged file is removed, and so fetched or mirrored again.
 pub(super) async fn is_intact(app: &App, digest: Digest) -> Result<bool> {
-    match app.blobs.verify(digest).await {
+    match servers::verify(app, digest).await {
         Ok(health) => Ok(health == Health::Intact),
         Err(error) => Err(Error::Unavailable(format!("the server cannot read its copy: {error}"))),
     }
@@ -60,7 +61,8 @@ async fn why_absent(app: &App, digest: Digest) -> Result<Error> {
     let mut tx = app.store.read().await?;
     let (mut declared, mirrors) = (tx.artifacts().await?, tx.mirrors().await?);
     declared.retain(|_, artifact| artifact.digest() == Ok(digest));
-    let states = declared.iter().map(|(name, artifact)| (name, status(app, artifact, &mirrors)));
+    let stock = Stock::read(app, &mut tx).await?;
+    let states = declared.iter().map(|(name, artifact)| (name, status(&stock, artifact, &mirrors)));
     Ok(match states.min_by_key(|(_, status)| status.error.is_some()) {
         Some((_, status)) if status.error.is_none() => {
             Error::Unavailable("the server has not finished mirroring it".into())

@@ -17,7 +17,7 @@ use network::Network;
 use serde_json::{Value, json};
 
 use crate::{
-    App, Error, Result,
+    App, Error, Result, servers,
     store::{Catalog, Declared, HostRow},
     templates,
 };
@@ -173,7 +173,7 @@ impl<'a> Renderer<'a> {
     fn agent_config(&self, stage: Stage, token: Option<&str>) -> String {
         let config = agent::Config {
             stage,
-            servers: self.app.site.servers_for(self.boot_address()),
+            servers: servers::for_agent(self.app, self.boot_address()),
             token: token.map(String::from),
             server_time: token.map(|_| self.app.now()),
         };
@@ -248,7 +248,8 @@ fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 }
 
 fn server(app: &App, machine: Option<IpAddr>) -> Value {
-    json!({"url": app.site.boot_url(machine), "ca": app.ca.pem()})
+    let others = servers::other_boot_urls(app, machine);
+    json!({"url": app.site.boot_url(machine), "others": others, "ca": app.ca.pem()})
 }
 
 /// A script for a machine that is not known, or not yet: `entry.ipxe` or `disk.ipxe`.

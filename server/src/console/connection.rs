@@ -2,6 +2,7 @@
 //! while a console is open; a claim of its own keeps it to one server.
 
 use std::{
+    net::SocketAddr,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -81,14 +82,22 @@ pub(super) async fn keep(app: App, line: Arc<Line>) {
                 let Err(error) = held else { continue };
                 Error::from(error).to_string()
             }
-            Ok(None) => "another Lariat server has this console: use that one, or if it has just \
-                         stopped, wait 20 seconds"
-                .into(),
+            Ok(None) => held_elsewhere(&app, &work).await,
             Err(error) => Error::from(error).to_string(),
         };
         line.set_status(Status::Disconnected { message: down });
         wait(&line, sleep(RECHECK_EVERY)).await;
     }
+}
+
+async fn held_elsewhere(app: &App, work: &str) -> String {
+    let holder = async { app.store.read().await.ok()?.claimant(work).await.ok()? };
+    let address = holder.await.and_then(|it| Some((*it.advertised.first()?, it.https_port)));
+    let which = address.map_or("that one".into(), |it| format!("https://{}", SocketAddr::from(it)));
+    format!(
+        "another Lariat server has this console: use {which}, or if it has just stopped, wait 20 \
+         seconds"
+    )
 }
 
 async fn stay_connected(app: &App, line: &Line) {

@@ -11,7 +11,7 @@ use lariat_model::{
 
 use crate::{
     App, Result, access::Operator, images, inventory, loaders::LOADERS,
-    provision::architecture::remedy_for_agent,
+    provision::architecture::remedy_for_agent, servers,
 };
 
 /// In DHCP option 93.
@@ -87,7 +87,7 @@ pub(super) async fn images(app: &App, operator: &Operator) -> Result<Vec<Finding
         }
     }
     for architecture in agents {
-        if let Err(why) = app.executables.publish(&app.data_dir, &app.blobs, architecture).await {
+        if let Err(why) = servers::agent(app, architecture).await {
             findings.push(Check::Images.problem(why, remedy_for_agent(architecture)));
         }
     }

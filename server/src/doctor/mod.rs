@@ -2,17 +2,19 @@
 //! It takes no lease, and changes nothing that the operator declared.
 
 mod clock;
+mod fellows;
 mod files;
 mod ports;
 mod rivals;
 
+pub(crate) use fellows::{own_files, shared_settings};
 use lariat_model::{
     access::Level,
     doctor::{Diagnosis, Examination, Finding},
     inventory::Architecture,
 };
 
-use crate::{App, Config, Error, Result, access::Operator};
+use crate::{App, Config, Error, Result, access::Operator, servers};
 
 const MOST_INTERFACES: usize = 64;
 
@@ -40,6 +42,7 @@ pub(crate) async fn examine(
     let mut tx = app.store.read().await?;
     let (catalog, database_time) = (tx.catalog().await?, tx.clock().await?);
     let database = clock::database(database_time);
+    let own = servers::addresses(app, &mut tx).await?;
     drop(tx);
     let has_arm64 =
         catalog.images.values().any(|it| it.architectures().contains(&Architecture::Aarch64));
@@ -50,7 +53,7 @@ pub(crate) async fn examine(
     findings.extend(files::images(app, operator).await?);
     findings.push(clock::own().await);
     findings.extend(database);
-    let own = app.site.own_addresses();
+    findings.extend(fellows::compare(app).await?);
     let (times, rivals) = tokio::join!(
         clock::time_servers(&catalog.subnets),
         rivals::on(&interfaces, &own, Some(&catalog.subnets))

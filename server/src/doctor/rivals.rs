@@ -26,7 +26,7 @@ const ROUND: Duration = Duration::from_millis(2_500);
 const ROUNDS: usize = 2;
 const MOST_OFFERS: usize = 16;
 
-/// Offers from `own` are Lariat's. `subnets` is None while the inventory cannot be read.
+/// Offers from `own` are Lariat's, on any server. `subnets` is None while the inventory cannot be read.
 pub(super) async fn on(
     interfaces: &[String],
     own: &[IpAddr],
@@ -110,7 +110,8 @@ fn judge(
             ),
             _ if subnets.is_none() => Check::Dhcp.warning(
                 found,
-                "stop it before you use `dhcp: serve` there, or use `dhcp: proxy` or `dhcp: off`",
+                "unless it is a Lariat on the same database, stop it before you use `dhcp: serve` \
+                 there, or use `dhcp: proxy` or `dhcp: off`",
             ),
             _ => Check::Dhcp.ok(found),
         }

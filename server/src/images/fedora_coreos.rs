@@ -44,6 +44,9 @@ pub(super) async fn mirror(puller: &Puller<'_>) -> Result<Release, String> {
     };
     puller.keep(&files.digests()).await?;
     for (file, artifact) in [("kernel", kernel), ("initramfs", initramfs), ("rootfs", rootfs)] {
+        if puller.is_intact(artifact.sha256).await {
+            continue;
+        }
         let (location, report) = (resolve(&url, &artifact.location)?, puller.reporter(file));
         puller.downloader.blob(&puller.app.blobs, &location, artifact.sha256, report).await?;
     }

@@ -2,6 +2,7 @@
 
 mod fedora_coreos;
 mod flatcar;
+mod follow;
 mod kernel;
 mod pull;
 mod upload;
@@ -10,6 +11,7 @@ mod versions;
 use std::time::Duration;
 
 pub(crate) use flatcar::DISK as FLATCAR_DISK;
+pub(crate) use follow::follow;
 use lariat_model::{
     Digest, Name, Size,
     access::Level,
@@ -26,6 +28,7 @@ use crate::{
     App, Error, Result,
     access::Operator,
     blobs::Health,
+    servers::{self, Stock},
     store::{Holdings, Tx},
     timeline::{self, Actor},
 };
@@ -45,15 +48,15 @@ pub(crate) fn status(app: &App, image: &Image, holdings: &Holdings) -> ImageStat
     ImageStatus { release: releases.first().filter(|_| is_whole).cloned(), releases, pull }
 }
 
-/// A release whose files are gone counts as none.
+/// A release whose files are gone from every server counts as none.
 pub(crate) fn present_release(
     app: &App,
     image: &Image,
     architecture: Architecture,
     holdings: &Holdings,
 ) -> Option<Release> {
-    let is_present =
-        |release: &Release| release.files.digests().iter().all(|file| app.blobs.has(*file));
+    let stock = Stock::of(app, &holdings.servers);
+    let is_present = |release: &Release| release.files.digests().iter().all(|it| stock.has(*it));
     holdings.release(image, architecture).filter(is_present)
 }
 
@@ -131,6 +134,7 @@ pub(crate) async fn ensure(
         Ok(release) => return Ok(release),
         Err(why) => why,
     };
+    let why_not = leave_to_a_fellow(app, name, image, architecture).await?.unwrap_or(why_not);
     let mut tx = app.store.write().await?;
     if !request_missing(app, &mut tx, Actor::Server, (name, image), architecture).await? {
         return Err(Error::Conflict(format!("image {name} cannot be used: {why_not}")));
@@ -148,7 +152,39 @@ pub(crate) async fn ensure(
         Some(Pull::Failed { error }) => Err(error),
         _ => intact_release(app, image, architecture).await?,
     };
+    if pulled.is_err() {
+        leave_to_a_fellow(app, name, image, architecture).await?;
+    }
     pulled.map_err(|why| Error::Conflict(format!("image {name} could not be pulled: {why}")))
+}
+
+/// For a release whose files this server could not get. It is `Unavailable`, which fails no build,
+/// while another server has them that is live, or should soon be and there is no other way.
+/// Otherwise it may name a server that has them and has long been down.
+async fn leave_to_a_fellow(
+    app: &App,
+    name: &Name,
+    image: &Image,
+    architecture: Architecture,
+) -> Result<Option<String>> {
+    let holdings = app.store.read().await?.holdings().await?;
+    let stock = Stock::of(app, &holdings.servers);
+    let files = holdings.release(image, architecture).map(|release| release.files.digests());
+    let mut holders = Vec::new();
+    for digest in files.into_iter().flatten().filter(|digest| !app.blobs.has(*digest)) {
+        let best = stock.holders(digest).min_by_key(|it| (!it.is_live(), it.unseen_for));
+        let Some(best) = best else { return Ok(None) };
+        holders.push(best);
+    }
+    let worst = holders.into_iter().max_by_key(|it| (!it.is_live(), it.unseen_for));
+    let Some(server) = worst else { return Ok(None) };
+    let may_pull = image
+        .upstream(architecture)
+        .is_some_and(|it| !matches!(pull_of(&it, &holdings), Some(Pull::Failed { .. })));
+    if server.is_live() || server.is_expected() && !may_pull {
+        return Err(Error::Unavailable(format!("image {name} has yet to come from {server}")));
+    }
+    Ok(Some(format!("its files are only on server {server}, which is down")))
 }
 
 /// The inner error says what is wrong with the image's files.
@@ -162,9 +198,12 @@ pub(crate) async fn intact_release(
         return Ok(Err("its files are not in the server's data folder".into()));
     };
     for (file, digest) in release.files.named() {
-        match app.blobs.verify(digest).await {
+        match servers::verify(app, digest).await {
             Ok(Health::Intact) => {}
-            Ok(_) => {
+            Ok(Health::Missing) => {
+                return Ok(Err(format!("its {file} cannot be fetched from another server")));
+            }
+            Ok(Health::Corrupt) => {
                 return Ok(Err(format!(
                     "its {file} is corrupt: the file no longer has its SHA-256"
                 )));

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use lariat_model::{
     Digest, Size,
     api::{Pull, Release},
@@ -13,9 +14,10 @@ use tokio::sync::watch;
 
 use super::{await_blobs, fedora_coreos, flatcar};
 use crate::{
-    App, Result,
+    App, Error, Result,
     blobs::Health,
     download::{Advice, Downloader},
+    servers,
     timeline::{self, Actor},
 };
 
@@ -55,7 +57,7 @@ impl Puller<'_> {
     }
 
     pub(super) async fn is_intact(&self, digest: Digest) -> bool {
-        self.app.blobs.verify(digest).await.is_ok_and(|health| health == Health::Intact)
+        servers::verify(self.app, digest).await.is_ok_and(|health| health == Health::Intact)
     }
 
     async fn mirror(&self) -> Result<Release, String> {
@@ -99,6 +101,7 @@ async fn pull(app: &App, upstream: &Upstream) -> Result<()> {
         return Ok(());
     }
     let (progress, mut latest) = watch::channel(None);
+    let began = Timestamp::now();
     let mirroring = async {
         Puller { app, upstream, downloader: Downloader::new(&FOR_IMAGES)?, progress }.mirror().await
     };
@@ -114,6 +117,13 @@ async fn pull(app: &App, upstream: &Upstream) -> Result<()> {
     };
     // A failure to save progress is logged, and is no reason to stop.
     let (mirrored, _) = tokio::join!(mirroring, saving);
+    let outages = &app.store.outages;
+    if mirrored.is_err() && (outages.present().is_some() || outages.last_ended() > began) {
+        // That may be all that was wrong, and a failed pull fails every build that waits for it.
+        return Err(Error::Unavailable(format!("an outage broke off the pull of {upstream}")));
+    }
+    // Whoever sees that it is done must also see where the files are.
+    servers::note(app).await?;
 
     let mut tx = app.store.write().await?;
     // Pruning must see the files either as awaited or as a version.

@@ -13,6 +13,7 @@ use crate::{
     App, Error, Result,
     access::Operator,
     blobs::{self, Health},
+    servers,
     vault::to_digest,
 };
 
@@ -55,7 +56,8 @@ pub async fn receive(
     let digest = promised.unwrap_or_else(|| to_digest(hash.finish()));
     await_blobs(app, &[digest]).await?;
     match app.blobs.adopt(temporary.path(), digest).await.map_err(unwritable)? {
-        actual if actual == digest => Ok(digest),
+        // The `apply` may go to another server.
+        actual if actual == digest => servers::note(app).await.map(|()| digest),
         actual => {
             Err(Error::Invalid(format!("what arrived is {actual}, not {digest}: send it again")))
         }
@@ -73,7 +75,8 @@ pub(crate) async fn copy_in(app: &App, digest: Digest, path: &Path) -> Result<()
         }
         Ok(())
     };
-    copy.await.map_err(unwritable)
+    copy.await.map_err(unwritable)?;
+    servers::note(app).await
 }
 
 fn unwritable(error: io::Error) -> Error {

@@ -15,6 +15,7 @@ use crate::{
     App, Error, Result,
     access::Operator,
     artifacts,
+    servers::{self, Stock},
     store::{Holdings, Tx, VersionId},
     timeline::{self, Actor},
 };
@@ -29,10 +30,11 @@ struct Survey {
 }
 
 async fn survey(app: &App, tx: &mut Tx, holdings: &Holdings) -> Result<Survey> {
+    let stock = Stock::of(app, &holdings.servers);
     let describe = |(id, files): (&VersionId, &ImageFiles)| {
         let VersionId { family, source, version, architecture } = id.clone();
         let distinct = BTreeSet::from_iter(files.digests());
-        let size = Size(distinct.into_iter().map(|digest| app.blobs.size(digest)).sum());
+        let size = Size(distinct.into_iter().filter_map(|digest| stock.size(digest)).sum());
         let (images, building, built) = Default::default();
         let view =
             ImageVersion { family, source, version, architecture, size, images, building, built };
@@ -73,22 +75,34 @@ async fn survey(app: &App, tx: &mut Tx, holdings: &Holdings) -> Result<Survey> {
     Ok(Survey { versions, needed })
 }
 
-/// Those whose files are all there.
+/// Those whose files are all there, on this server or another.
 pub async fn versions(app: &App, operator: &Operator) -> Result<Vec<ImageVersion>> {
     operator.needs_site(Level::Viewer)?;
     let mut tx = app.store.read().await?;
     let holdings = tx.holdings().await?;
     let versions = survey(app, &mut tx, &holdings).await?.versions.into_values();
-    let is_there = |files: &ImageFiles| files.digests().iter().all(|digest| app.blobs.has(*digest));
+    let stock = Stock::of(app, &holdings.servers);
+    let is_there = |files: &ImageFiles| files.digests().iter().all(|digest| stock.has(*digest));
     Ok(versions.filter(|(files, _)| is_there(files)).map(|(_, view)| view).collect())
 }
 
-/// Removes unused versions, and then every blob that nothing needs, listed or not.
+/// Removes unused versions, and then every blob that nothing needs, listed or not. The other
+/// servers follow, each when it can.
 ///
 /// Whoever comes to need a blob takes the inventory's lock to say so, and looks for the file under
 /// that lock or after it: an apply, an upload, a pull, and a build that settles its files.
 pub async fn prune(app: &App, operator: &Operator, request: PruneRequest) -> Result<Pruned> {
     operator.needs_site(Level::Admin)?;
+    sweep(app, Some(operator), request).await
+}
+
+/// After a prune on another server, which has chosen the versions.
+pub(super) async fn follow_prune(app: &App) -> Result<()> {
+    sweep(app, None, PruneRequest::default()).await.map(drop)
+}
+
+/// Without an operator, every version stays.
+async fn sweep(app: &App, operator: Option<&Operator>, request: PruneRequest) -> Result<Pruned> {
     let trouble = |error| Error::Unavailable(format!("cannot prune the data folder: {error}"));
     let agents = app.executables.current(&app.data_dir).await;
     let long_ago = app.now() - GRACE;
@@ -98,10 +112,13 @@ pub async fn prune(app: &App, operator: &Operator, request: PruneRequest) -> Res
     let (holdings, awaited) = (tx.holdings().await?, tx.awaited_blobs(long_ago).await?);
     let Survey { versions: held, mut needed } = survey(app, &mut tx, &holdings).await?;
     needed.extend(awaited.iter().chain(&agents));
+    let fellows = app.roster.others(holdings.servers.clone());
+    needed.extend(fellows.iter().flat_map(|server| server.about.agents.values()));
     needed.extend(artifacts::sweep(app, &mut tx).await?);
     let mut versions = Vec::new();
     for (id, (files, view)) in held {
-        let is_used = !view.images.is_empty()
+        let is_used = operator.is_none()
+            || !view.images.is_empty()
             || !view.building.is_empty()
             || !view.built.is_empty() && !request.include_built
             || files.digests().iter().all(|digest| awaited.contains(digest));
@@ -122,13 +139,19 @@ pub async fn prune(app: &App, operator: &Operator, request: PruneRequest) -> Res
     }
     let freed = Size(litter.iter().map(|(_, size)| size).sum());
     let pruned = Pruned { versions, files: litter.len() as u64, freed };
-    if request.dry_run || pruned.versions.is_empty() && litter.is_empty() {
+    let is_nothing = pruned.versions.is_empty() && litter.is_empty();
+    if request.dry_run || is_nothing && fellows.is_empty() {
         return Ok(pruned);
     }
 
-    let versions = pruned.versions.iter().map(|view| view.version.clone()).collect();
-    let event = Event::ImagesPruned { versions, freed };
-    timeline::record(app, &mut tx, Actor::Operator(operator), None, event).await?;
+    if let Some(operator) = operator {
+        tx.ask_servers_to_prune(app.roster.id()).await?;
+        if !is_nothing {
+            let versions = pruned.versions.iter().map(|view| view.version.clone()).collect();
+            let event = Event::ImagesPruned { versions, freed };
+            timeline::record(app, &mut tx, Actor::Operator(operator), None, event).await?;
+        }
+    }
     let bin =
         app.blobs.set_aside(litter.iter().map(|(path, _)| path.as_path())).map_err(trouble)?;
     tx.commit().await?;
@@ -136,5 +159,5 @@ pub async fn prune(app: &App, operator: &Operator, request: PruneRequest) -> Res
     // Freeing gigabytes is slow, and leases wait for the same writer.
     let emptied = tokio::task::spawn_blocking(|| bin.close()).await;
     emptied.unwrap_or_else(|error| Err(error.into())).map_err(trouble)?;
-    Ok(pruned)
+    servers::note(app).await.map(|()| pruned)
 }

@@ -3,11 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     Digest,
-    access::{Access, TokenView},
+    access::{ADMIN, Access, TokenView},
 };
 
 use super::{
-    Result, Tx,
+    Dialect, Result, Tx,
     sql::{Row, args, json, text},
 };
 
@@ -52,11 +52,13 @@ impl Pass {
 
 fn holder(row: Row) -> Result<Holder> {
     let [own, users] = ["access", "users_access"].map(|column| row.json_or_null(column));
+    let (own, token) = (own?, row.int_or_null("token_id")?);
     Ok(Holder {
-        name: row.text("name")?,
-        access: own?.unwrap_or(Access::WHOLE).within(&users?.unwrap_or(Access::WHOLE)),
+        // Servers' own tokens differ in name only because they must.
+        name: if token.is_some() && own.is_none() { ADMIN.into() } else { row.text("name")? },
+        access: own.unwrap_or(Access::WHOLE).within(&users?.unwrap_or(Access::WHOLE)),
         user: row.int_or_null("user_id")?,
-        token: row.int_or_null("token_id")?,
+        token,
         expires_at: row.time_or_null("expires_at")?,
         used_at: row.time_or_null("used_at")?,
     })
@@ -86,12 +88,39 @@ impl Tx {
         self.first(sql, args![text(hash), kind.as_str(), now], holder).await
     }
 
-    /// Another token of that name is revoked, with its sessions.
-    pub(crate) async fn set_token(&mut self, name: &str, hash: Digest) -> Result<()> {
-        self.run("DELETE FROM tokens WHERE name = $1 AND hash <> $2", args![name, text(hash)])
-            .await?;
+    /// Whether the server had this `admin.token`, and another that had the same has replaced it.
+    pub(crate) async fn is_admin_token_revoked(
+        &mut self,
+        server: &str,
+        hash: Digest,
+    ) -> Result<bool> {
+        let sql = "SELECT count(*) AS n FROM server_tokens WHERE server = $1 AND hash = $2
+                   AND hash NOT IN (SELECT hash FROM tokens)";
+        Ok(self.number(sql, args![server, text(hash)]).await? > 0)
+    }
+
+    /// The one that the server had before is revoked, with its sessions, on every server.
+    pub(crate) async fn set_admin_token(&mut self, server: &str, hash: Digest) -> Result<()> {
+        let sql = "DELETE FROM tokens WHERE access IS NULL AND hash <> $2
+                   AND hash IN (SELECT hash FROM server_tokens WHERE server = $1)";
+        self.run(sql, args![server, text(hash)]).await?;
+        // Any other is from before the file was moved to this folder.
+        if self.dialect == Dialect::Sqlite {
+            self.run("DELETE FROM server_tokens", args![]).await?;
+        }
+        let sql = "INSERT INTO server_tokens (server, hash) VALUES ($1, $2)
+                   ON CONFLICT (server) DO UPDATE SET hash = excluded.hash";
+        self.run(sql, args![server, text(hash)]).await?;
+        self.delete_unheld_admin_tokens().await?;
         let sql = "INSERT INTO tokens (name, hash) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        let name = format!("{ADMIN} {}", &hash.hex()[..16]);
         self.run(sql, args![name, text(hash)]).await.map(drop)
+    }
+
+    pub(super) async fn delete_unheld_admin_tokens(&mut self) -> Result<()> {
+        let sql = "DELETE FROM tokens
+                   WHERE access IS NULL AND hash NOT IN (SELECT hash FROM server_tokens)";
+        self.run(sql, args![]).await.map(drop)
     }
 
     /// Gives its id, or None if the name is taken.

@@ -11,6 +11,7 @@ use lariat_model::{
 
 use super::{
     Result, Tx,
+    servers::ServerRow,
     sql::{Row, args, json, text},
 };
 
@@ -51,6 +52,8 @@ pub(crate) struct Stream {
 pub(crate) struct Holdings {
     pub(crate) streams: BTreeMap<Upstream, Stream>,
     pub(crate) versions: BTreeMap<VersionId, ImageFiles>,
+    /// For who has which file.
+    pub(crate) servers: Vec<ServerRow>,
 }
 
 impl Holdings {
@@ -97,7 +100,7 @@ impl Tx {
             Ok((id, row.json("files")?))
         };
         let versions = self.all("SELECT * FROM image_versions", args![], read).await?;
-        Ok(Holdings { streams: self.streams().await?, versions })
+        Ok(Holdings { streams: self.streams().await?, versions, servers: self.servers().await? })
     }
 
     /// Without a `release`, the one before stays.

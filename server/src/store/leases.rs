@@ -15,19 +15,20 @@ use super::{
     sql::{Row, args, json, text},
 };
 
-/// `$rows` reads a JSON array, and `$2` is the time. The first `WHERE` keeps SQLite from taking `ON`
-/// for a join's. The second gives a leased address one holder, however many servers deal it out;
-/// among hosts the inventory has seen to that.
+/// `$rows` reads a JSON array, `$2` is the time and `$3` the count of savings. The first `WHERE`
+/// keeps SQLite from taking `ON` for a join's. The second gives a leased address one holder, however
+/// many servers deal it out.
 macro_rules! upsert_from {
     ($rows:literal) => {
         concat!(
-            "INSERT INTO leases (address, mac, kind, expires_at, client)
-             SELECT value ->> 0, value ->> 1, value ->> 2, CAST(value ->> 3 AS BIGINT), value ->> 4
+            "INSERT INTO leases (address, mac, kind, expires_at, client, saved_in)
+             SELECT value ->> 0, value ->> 1, value ->> 2, CAST(value ->> 3 AS BIGINT), value ->> 4,
+                 $3
              FROM ", $rows, " WHERE true
              ON CONFLICT (address) DO UPDATE SET mac = excluded.mac, kind = excluded.kind,
-                 expires_at = excluded.expires_at, client = excluded.client
-             WHERE leases.mac = excluded.mac OR leases.expires_at <= $2
-                 OR (leases.kind <> 'pool' AND excluded.kind IN ('host', 'bmc'))"
+                 expires_at = excluded.expires_at, client = excluded.client,
+                 saved_in = excluded.saved_in
+             WHERE leases.mac = excluded.mac OR leases.expires_at <= $2"
         )
     };
 }
@@ -36,6 +37,19 @@ impl Tx {
     /// Also those that have ended, which say where a machine was and which address was used last.
     pub(crate) async fn all_leases(&mut self) -> Result<Vec<Lease>> {
         self.all("SELECT * FROM leases", args![], lease).await
+    }
+
+    /// The count of savings, and the leases saved since it was `known`, oldest first. A count that
+    /// has gone back, as after a failover, gives them all.
+    pub(crate) async fn leases_since(&mut self, known: Option<i64>) -> Result<(i64, Vec<Lease>)> {
+        let sql = "SELECT value AS n FROM counters WHERE name = 'leases'";
+        let count = self.number(sql, args![]).await?;
+        if known == Some(count) {
+            return Ok((count, Vec::new()));
+        }
+        let sql = "SELECT * FROM leases WHERE saved_in > $1 ORDER BY saved_in, expires_at";
+        let after = known.filter(|&known| known < count).unwrap_or(-1);
+        Ok((count, self.all(sql, args![after], lease).await?))
     }
 
     pub(crate) async fn leases(&mut self, now: Timestamp) -> Result<Vec<Lease>> {
@@ -58,15 +72,22 @@ impl Tx {
         leases: &[&Lease],
     ) -> Result<BTreeMap<usize, Lease>> {
         let (mut rivals, mut distinct) = (BTreeMap::new(), BTreeMap::new());
+        // The row stays locked until the commit, so savings become visible in the order of counts.
+        let sql =
+            "UPDATE counters SET value = value + 1 WHERE name = 'leases' RETURNING value AS n";
+        let count = match self.dialect {
+            Dialect::Postgres if !leases.is_empty() => self.number(sql, args![]).await?,
+            _ => 0,
+        };
         for (place, &lease) in leases.iter().enumerate() {
             // PostgreSQL changes a row only once in a statement.
             if distinct.contains_key(&lease.address) {
-                rivals.extend(self.save_distinct(std::mem::take(&mut distinct)).await?);
+                rivals.extend(self.save_distinct(std::mem::take(&mut distinct), count).await?);
             }
             distinct.insert(lease.address, (place, lease));
         }
         if !distinct.is_empty() {
-            rivals.extend(self.save_distinct(distinct).await?);
+            rivals.extend(self.save_distinct(distinct, count).await?);
         }
         Ok(rivals)
     }
@@ -75,6 +96,7 @@ impl Tx {
     async fn save_distinct(
         &mut self,
         leases: BTreeMap<Ipv4Addr, (usize, &Lease)>,
+        count: i64,
     ) -> Result<Vec<(usize, Lease)>> {
         let rows = leases.values().map(|(_, Lease { address, mac, kind, expires_at, client })| {
             let client = Some(client).filter(|client| **client != ClientNotes::default());
@@ -84,7 +106,8 @@ impl Tx {
             Dialect::Sqlite => upsert_from!("json_each($1)"),
             Dialect::Postgres => upsert_from!("jsonb_array_elements(CAST($1 AS jsonb))"),
         };
-        let saved = self.run(sql, args![json(&rows.collect::<Vec<_>>()), Timestamp::now()]).await?;
+        let rows = json(&rows.collect::<Vec<_>>());
+        let saved = self.run(sql, args![rows, Timestamp::now(), count]).await?;
 
         let mut rivals = Vec::new();
         for (address, (place, own)) in leases.iter().filter(|_| saved < leases.len() as u64) {

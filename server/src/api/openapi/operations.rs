@@ -180,6 +180,8 @@ fn the_site() -> Vec<Operation> {
             .takes::<StartRequest>(json!({"kind": "reinstall", "hosts": ["node01"]})).gives::<RolloutView>().status(&[202]),
         op("GET /rollouts/{id}", Group(Viewer), "A rollout, with its hosts").gives::<RolloutView>(),
         op("POST /rollouts/{id}/{command}", Group(Operator), "`pause`, `resume` or `abort` it").takes::<Options>(json!({})).gives::<RolloutView>(),
+        op("GET /servers", Site(Viewer), "The servers that share the database").paged().gives::<Page<ServerView>>(),
+        op("DELETE /servers/{name}", Site(Admin), "Forget a server that is down, by its id or name"),
         op("GET /quorums", Site(Viewer), "How each quorum's members stand").gives::<Page<Quorum>>(),
         op("POST /quorums/check", Somewhere(Operator), "Whether these hosts could all go down").takes::<Outage>(json!({"hosts": ["node01"]})),
         op("GET /sync", Site(Viewer), "How Git sync stands").gives::<SyncView>(),

@@ -103,7 +103,7 @@ fn the_rest(csr: &str) -> Table {
         table.insert(route.into(), (path, body.clone(), rule));
     };
     for path in [
-        "/healthz", "/readyz", "/boot/ipxe", "/boot/ipxe/{mac}", "/boot/loaders/{name}",
+        "/healthz", "/readyz", "/metrics", "/boot/ipxe", "/boot/ipxe/{mac}", "/boot/loaders/{name}",
         "/boot/enroll.sh", "/boot/agents/{architecture}", "/files", "/files/", "/files/{*rest}",
     ] {
         add(&format!("GET {path}"), none, Api(Need::Nothing));
@@ -116,6 +116,10 @@ fn the_rest(csr: &str) -> Table {
         "POST /unattended/built", "GET /unattended/failed", "POST /unattended/failed",
     ] {
         add(route, none, Builds(404));
+    }
+
+    for what in ["blobs/{digest}", "files"] {
+        add(&format!("GET /servers/v1/{what}"), none, Api(Need::Signature));
     }
 
     add("GET /node/{name}", none, Tools(Need::Group(Viewer)));

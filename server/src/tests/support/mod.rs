@@ -156,7 +156,7 @@ impl TestServer {
             no_dns: false,
             dns_forward: vec![],
             power: Default::default(),
-            sync_env: vec![],
+            ..Config::default()
         };
         let http =
             reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
@@ -165,12 +165,20 @@ impl TestServer {
 
     /// A second server on the same PostgreSQL.
     pub(super) async fn twin(&self) -> Self {
-        let mut twin = Self::stopped(self.config.database_url.clone());
-        for file in ["secret.key", "admin.token"] {
-            fs::copy(self.dir().join(file), twin.dir().join(file)).unwrap();
-        }
+        let mut twin = self.unstarted_twin();
         twin.resume().await.unwrap();
         twin
+    }
+
+    pub(super) fn unstarted_twin(&self) -> Self {
+        let twin = Self::stopped(self.config.database_url.clone());
+        fs::copy(self.dir().join("secret.key"), twin.dir().join("secret.key")).unwrap();
+        twin
+    }
+
+    /// With no word to the database.
+    pub(super) fn crash(&mut self) {
+        self.server = None;
     }
 
     pub(super) async fn stop(&mut self) {
