@@ -28,7 +28,6 @@ pub struct App(Arc<Parts>);
 
 pub struct Parts {
     pub(crate) data_dir: PathBuf,
-    /// No agent could be heard from before this.
     pub(crate) started_at: Timestamp,
     /// The variables that a Git repository may read.
     pub(crate) sync_env: Vec<String>,

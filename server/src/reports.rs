@@ -40,14 +40,15 @@ pub async fn recap(app: &App, operator: &Operator, search: &str) -> Result<Vec<R
     for (host, summary) in app.store.read().await?.summaries().await? {
         latest.entry(host).or_default().push(summary);
     }
-    let hosts = inventory::hosts(app, operator, search).await?.into_iter();
-    let recaps = hosts.filter(|host| host.status.discovered.is_none()).map(|host| Recap {
-        reports: latest.remove(&host.status.id).unwrap_or_default(),
-        name: host.name,
-        group: host.declared.group,
-        config: host.status.config,
-    });
-    Ok(recaps.collect())
+    inventory::pick(app, operator, search, |host| {
+        host.status.discovered.is_none().then(|| Recap {
+            reports: latest.remove(&host.status.id).unwrap_or_default(),
+            name: host.name,
+            group: host.declared.group,
+            config: host.status.config,
+        })
+    })
+    .await
 }
 
 /// Takes Puppet's or Ansible's, for the host with this short or full name.

@@ -42,10 +42,12 @@ impl Jobs {
     }
 
     /// What failed is still waiting in the database, and is started again.
-    fn reap(&mut self) {
+    fn reap(&mut self, app: &App) {
         while let Some(ended) = self.tasks.try_join_next() {
             match ended {
                 Ok(Ok(())) => {}
+                // The store tells of an outage, once a minute.
+                Ok(Err(_)) if app.store.outages.present().is_some() => {}
                 Ok(Err(error)) => tracing::warn!(%error, "a job will be tried again"),
                 Err(error) => tracing::error!(%error, "a job crashed"),
             }
@@ -73,18 +75,19 @@ async fn work(app: &App) {
             () = app.work_waiting.notified() => {}
         }
         // Before looking, so that no job is started again from what was true while it ran.
-        jobs.reap();
+        jobs.reap(app);
         // The database's trouble has been logged, and the next look tries again.
-        _ = look(app, &mut jobs).await;
+        look(app, &mut jobs).await;
         tokio::time::sleep(LEAST_PAUSE).await;
     }
 }
 
-async fn look(app: &App, jobs: &mut Jobs) -> Result<()> {
-    for build in queue::look(app).await? {
+/// With a full disk some of these fail, and the others go on.
+async fn look(app: &App, jobs: &mut Jobs) {
+    for build in queue::look(app).await.unwrap_or_default() {
         jobs.start(Job::Build(build), queue::serve(app.clone(), build));
     }
-    for upstream in images::pending_pulls(app).await? {
+    for upstream in images::pending_pulls(app).await.unwrap_or_default() {
         let (app, job) = (app.clone(), Job::Pull(upstream.to_string()));
         jobs.start(job, async move { images::run_pull(&app, &upstream).await });
     }
@@ -93,5 +96,5 @@ async fn look(app: &App, jobs: &mut Jobs) -> Result<()> {
     jobs.start(Job::Rollouts, rollouts::drive(app.clone()));
     jobs.start(Job::Sync, sync::look_if_due(app.clone()));
     jobs.start(Job::Webhooks, webhooks::deliver(app.clone()));
-    app.upkeep.spread_news(app).await
+    _ = app.upkeep.spread_news(app).await;
 }

@@ -234,12 +234,23 @@ impl Census {
         entries: &[&Entry],
         now: Timestamp,
     ) -> Result<Vec<HostView>> {
+        self.pick(tx, entries, now, Some).await
+    }
+
+    /// What `pick` takes from each of their views, of which only a few are held at a time.
+    pub(super) async fn pick<T>(
+        &self,
+        tx: &mut Tx,
+        entries: &[&Entry],
+        now: Timestamp,
+        mut pick: impl FnMut(HostView) -> Option<T>,
+    ) -> Result<Vec<T>> {
         let mut views = Vec::with_capacity(entries.len());
         for entries in entries.chunks(READ_AT_ONCE) {
             let ids: Vec<_> = entries.iter().map(|entry| entry.id).collect();
             let mut hosts = tx.hosts_among(&ids).await?;
             hosts.sort_by_cached_key(|host| ids.iter().position(|&id| id == host.id));
-            views.extend(hosts.into_iter().map(|host| view(&self.catalog, host, now)));
+            views.extend(hosts.into_iter().filter_map(|host| pick(view(&self.catalog, host, now))));
         }
         Ok(views)
     }

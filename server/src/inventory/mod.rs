@@ -31,6 +31,7 @@ use lariat_model::{
 };
 use plan::Plan;
 pub use proposals::{Proposal, proposals};
+pub(crate) use search::pick;
 pub use search::{HostPage, Order, host_page, hosts, hosts_after};
 pub use sources::sources;
 pub(crate) use views::{SubnetUse, host_as_foreman_knows_it, subnet_use, view};

@@ -13,7 +13,20 @@ use crate::{App, Result, access::Operator};
 
 /// In the order of their names.
 pub async fn hosts(app: &App, operator: &Operator, search: &str) -> Result<Vec<HostView>> {
-    hosts_after(app, operator, search, "", usize::MAX).await
+    pick(app, operator, search, Some).await
+}
+
+/// What `pick` takes from each of [`hosts`].
+pub(crate) async fn pick<T>(
+    app: &App,
+    operator: &Operator,
+    search: &str,
+    pick: impl FnMut(HostView) -> Option<T>,
+) -> Result<Vec<T>> {
+    let query: Query = search.parse()?;
+    let (census, mut tx) = census::take(app, &query).await?;
+    let found = first(census.find(operator.access(), &query), usize::MAX, |entry| &entry.name);
+    census.pick(&mut tx, &found, app.now(), pick).await
 }
 
 /// The first of those whose names come after `name`.

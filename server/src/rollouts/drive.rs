@@ -130,9 +130,12 @@ impl Board {
 
     fn advance(&mut self, app: &App) -> Vec<usize> {
         let terms = (self.rollout.kind, self.rollout.override_quorum);
-        self.rollout.advance(&mut self.hosts, &self.sights, (app.now(), app.started_at), |host| {
-            take(&mut self.quorums, host, terms)
-        })
+        self.rollout.advance(
+            &mut self.hosts,
+            &self.sights,
+            (app.now(), app.store.outages.last_ended()),
+            |host| take(&mut self.quorums, host, terms),
+        )
     }
 
     /// Silent members that are skipped could all come back at once, so those that a quorum cannot

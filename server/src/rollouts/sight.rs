@@ -57,7 +57,7 @@ pub(super) async fn of(
         audible_since: build
             .and_then(|it| it.closed_at)
             .unwrap_or(Timestamp::MIN)
-            .max(app.started_at),
+            .max(app.store.outages.last_ended()),
         is_away: kind == Purpose::Config && (is_down || is_silent),
         is_moved: kind == Purpose::Config
             && host.config.target != seat.previous
@@ -74,7 +74,8 @@ pub(super) async fn of(
 
 pub(super) fn is_silent(app: &App, host: &HostRow) -> bool {
     // While the server was down, silence said nothing.
-    let heard = quorum::heard_from(host).map_or(app.started_at, |at| at.max(app.started_at));
+    let heard = quorum::heard_from(host)
+        .map_or(app.store.outages.last_ended(), |at| at.max(app.store.outages.last_ended()));
     app.now() > heard + AWAY_AFTER
 }
 
