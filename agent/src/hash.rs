@@ -21,8 +21,12 @@ pub(crate) fn sha256(reader: impl Read) -> io::Result<Digest> {
     of_reader(&SHA256, reader).map(narrow)
 }
 
+pub(crate) fn of_bytes(bytes: &[u8]) -> Digest {
+    narrow(digest::digest(&SHA256, bytes))
+}
+
 pub(crate) fn of_json(value: &impl Serialize) -> Digest {
-    narrow(digest::digest(&SHA256, serde_json::json!(value).to_string().as_bytes()))
+    of_bytes(serde_json::json!(value).to_string().as_bytes())
 }
 
 fn narrow(sha256: digest::Digest) -> Digest {

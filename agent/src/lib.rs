@@ -27,6 +27,7 @@ mod rota;
 mod shell;
 mod state;
 mod survey;
+mod sysfs;
 mod update;
 mod wipe;
 

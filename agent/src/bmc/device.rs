@@ -2,14 +2,16 @@
 
 use std::{path::Path, time::Duration};
 
-use lariat_ipmi::setup::{Bmc, Device, Patience};
-use lariat_model::{Mac, identity::Identity};
+use lariat_ipmi::setup::{Bmc, Device};
+use lariat_model::identity::Identity;
 use tokio::time::{sleep, timeout};
 
 use super::setup::Machine;
-use crate::{machine, program};
+use crate::{
+    machine::{self, bmc::DEVICE},
+    program,
+};
 
-pub(super) const PATH: &str = "/dev/ipmi0";
 /// KCS and BT; SMBus, as on most Arm servers; and the device file.
 const MODULES: [&str; 3] = ["ipmi_si", "ipmi_ssif", "ipmi_devintf"];
 const LOADS_WITHIN: Duration = Duration::from_secs(20);
@@ -23,7 +25,7 @@ impl Machine for Local {
 
     async fn identity(&self) -> Identity {
         // The server compares, and it alone knows which USB adapters are declared.
-        machine::identity(&all_macs()).await
+        machine::identity(&machine::macs_in_use()).await
     }
 
     async fn has_bmc(&self) -> bool {
@@ -36,22 +38,17 @@ impl Machine for Local {
             }
         };
         let appearing = async {
-            while !Path::new(PATH).exists() {
+            while !Path::new(DEVICE).exists() {
                 sleep(Duration::from_millis(250)).await;
             }
         };
-        if !Path::new(PATH).exists() {
+        if !Path::new(DEVICE).exists() {
             _ = timeout(LOADS_WITHIN, loading).await;
         }
         timeout(APPEARS_WITHIN, appearing).await.is_ok()
     }
 
     fn bmc(&self, total: Duration) -> Bmc<Device> {
-        Bmc::new(Device::at(PATH), Patience { pause: Duration::from_secs(1), total })
+        machine::bmc::open(total)
     }
-}
-
-fn all_macs() -> Vec<Mac> {
-    let links = std::fs::read_dir("/sys/class/net").into_iter().flatten().flatten();
-    links.filter_map(|link| machine::read(link.path().join("address"))?.parse().ok()).collect()
 }

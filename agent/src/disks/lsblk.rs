@@ -11,7 +11,10 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use super::{Drive, Kind};
-use crate::{machine, program};
+use crate::{
+    program,
+    sysfs::{entries, read},
+};
 
 const HARDWARE: &str = "NAME,KNAME,TYPE,SIZE,RO,RM,ROTA,TRAN,SUBSYSTEMS,SERIAL,WWN,MODEL";
 /// lsblk has these from udev, which must have settled.
@@ -112,12 +115,11 @@ pub(super) fn parse(json: &str, root: &Path) -> Result<Vec<Drive>> {
 
 /// udev's links in order, each with where it leads.
 fn links(root: &Path) -> Vec<(String, PathBuf)> {
-    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
-    let links = entries(root.join("dev/disk")).flat_map(|folder| entries(folder.path()));
+    let links = entries(&root.join("dev/disk")).flat_map(|folder| entries(&folder));
     let mut links: Vec<_> = links
         .filter_map(|link| {
-            let name = format!("/{}", link.path().strip_prefix(root).ok()?.to_str()?);
-            Some((name, Path::new("/dev").join(fs::read_link(link.path()).ok()?.file_name()?)))
+            let name = format!("/{}", link.strip_prefix(root).ok()?.to_str()?);
+            Some((name, Path::new("/dev").join(fs::read_link(&link).ok()?.file_name()?)))
         })
         .collect();
     links.sort();
@@ -237,7 +239,7 @@ impl Node {
             kind: self.kind(&sysfs),
             read_only: self.ro != 0,
             links: names,
-            sequence: machine::read(sysfs.join("diskseq")),
+            sequence: read(sysfs.join("diskseq")),
             // The kernel merges an NVMe namespace's paths itself.
             may_have_twins: !matches!(self.tran.as_deref(), Some("ata" | "sata" | "usb" | "nvme")),
             multipath: multipath.map(|node| node.name.clone()),

@@ -27,7 +27,7 @@ use crate::{
     disks::{self, Drive},
     failure::Failure,
     family::Family,
-    machine, program,
+    hash, machine, program,
     state::State,
 };
 
@@ -115,9 +115,7 @@ async fn prepare(
     order: &Install,
     begun: Option<&Disk>,
 ) -> Result<(Drive, Digest), Failure> {
-    let identity = machine::identity(&order.identity.macs).await;
-    (order.identity.admits(&identity))
-        .map_err(|mismatch| Failure::new(mismatch.to_string(), mismatch.remedy()))?;
+    let identity = machine::identity_as(&order.identity).await?;
     let drive = resolve(order, begun).await?;
     let digest = stage_first_boot(state, order).await.map_err(Failure::unexpected)?;
     installer::check(drive.target(), FIRST_BOOT, order).await?;
@@ -153,7 +151,7 @@ async fn stage_first_boot(state: &State, order: &Install) -> Result<Digest> {
         let config = first_boot::compose(base, family, &executable, &key, &certificate)?;
         DirBuilder::new().recursive(true).mode(0o700).create(WORK)?;
         fs::write(FIRST_BOOT, &config)?;
-        Ok(written::digest(&config))
+        Ok(hash::of_bytes(&config))
     });
     staged.await.context("the first-boot config cannot be made")
 }

@@ -15,7 +15,7 @@ use rustix::{
 use serde::{Deserialize, Serialize};
 
 use super::flatcar;
-use crate::{disks, family::Family, program};
+use crate::{disks, family::Family, hash, program};
 
 /// A partition as blkid finds it on the disk. udev may still remember the old system's.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -46,12 +46,6 @@ impl Partition {
     }
 }
 
-pub(super) fn digest(bytes: &[u8]) -> Digest {
-    let mut digest = [0; 32];
-    digest.copy_from_slice(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref());
-    Digest(digest)
-}
-
 /// What the disk must hold for its first boot.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Expected {
@@ -67,7 +61,7 @@ impl Expected {
     pub(super) fn check(&self, root: &Path) -> Result<()> {
         let (_, path) = self.family.first_boot_config();
         let config = fs::read(root.join(path)).with_context(|| format!("cannot read {path}"))?;
-        ensure!(digest(&config) == self.digest, "the disk holds another");
+        ensure!(hash::of_bytes(&config) == self.digest, "the disk holds another");
         ensure!(
             self.grub_lines.is_empty() || flatcar::grub_config(root)?.ends_with(&self.grub_lines),
             "grub.cfg lacks the console or the kernel arguments"

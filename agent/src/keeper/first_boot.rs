@@ -17,7 +17,7 @@ use super::{
     tally::Resource,
     units,
 };
-use crate::{hash, machine, state::State};
+use crate::{hash, state::State, sysfs};
 
 /// Those that Fedora CoreOS or Flatcar puts `core` in.
 const CORE_GROUPS: [&str; 6] = ["adm", "docker", "portage", "sudo", "systemd-journal", "wheel"];
@@ -87,7 +87,7 @@ pub(super) async fn take_over(state: &State, ledger: &mut Ledger) -> Result<()> 
 impl Pass<'_> {
     /// Says what the revision has that the node lacks, and that the agent must not do.
     pub(super) fn left_to_ignition(&mut self, revision: &Revision) {
-        let line = machine::read(self.state.path("/proc/cmdline")).unwrap_or_default();
+        let line = sysfs::read(self.state.path("/proc/cmdline")).unwrap_or_default();
         for part in &revision.parts {
             let reinstall = match part.is_bootstrap {
                 true => "a reinstall",

@@ -15,6 +15,7 @@ mod ledger;
 mod nodes;
 mod outbox;
 mod passwd;
+mod ready;
 mod run;
 mod sources;
 mod ssh_keys;

@@ -15,6 +15,7 @@ use super::{
     checks::Round,
     first_boot,
     ledger::{self, Ledger, Rejected, Shelf, Trial},
+    ready::Ready,
     sources,
     tally::{Resource, Tally},
     tree::Tree,
@@ -122,15 +123,6 @@ struct Runner<'a> {
     is_making_way: bool,
     /// The node may just have booted, and its services be on their way up.
     is_starting: bool,
-}
-
-/// A revision's nodes, with all that they need from elsewhere at hand.
-#[derive(Default)]
-struct Ready<'a> {
-    nodes: Vec<(&'a str, Node)>,
-    /// The paths for which that is not so.
-    frozen: Vec<String>,
-    failures: Vec<Item>,
 }
 
 fn failure(resource: &str, message: impl AsRef<str>) -> Item {
@@ -267,43 +259,7 @@ impl Runner<'_> {
     }
 
     async fn prepare<'r>(&mut self, revision: &'r Revision) -> Ready<'r> {
-        let mut ready = Ready::default();
-        let spoiled = &mut self.ledger.spoiled;
-        let fetched =
-            sources::fetch_all(self.state, self.client, revision, spoiled, self.asked).await;
-        for Part { role, nodes, certificates, .. } in &revision.parts {
-            for node in nodes {
-                let unfetched = match fetched.node(node) {
-                    Ok(node) => {
-                        ready.nodes.push((role, node));
-                        continue;
-                    }
-                    Err(unfetched) => unfetched,
-                };
-                let resource = Resource::new(role, "file", &node.path, false);
-                ready.failures.push(match unfetched.is_waiting {
-                    true => resource.item(Status::Waiting, &unfetched.why),
-                    false => resource
-                        .item(Status::Failed, format!("cannot be fetched: {}", unfetched.why)),
-                });
-                ready.frozen.push(node.path.clone());
-            }
-            for wanted in certificates {
-                let (issued, fresh) =
-                    certificates::obtain(self.state, self.client, role, wanted).await;
-                let resource = Resource::new(role, "certificate", wanted.name.as_str(), false);
-                let failed =
-                    |error| resource.item(Status::Failed, format!("cannot be signed: {error:#}"));
-                ready.failures.extend(fresh.err().map(failed));
-                match issued {
-                    Some(issued) => ready
-                        .nodes
-                        .extend(certificates::nodes(wanted, issued).map(|it| (role.as_str(), it))),
-                    None => ready.frozen.extend(certificates::paths(wanted).cloned()),
-                }
-            }
-        }
-        ready
+        Ready::gather(self.state, self.client, revision, &mut self.ledger.spoiled, self.asked).await
     }
 
     /// A trial stops at its first failure, so that no unit is restarted on half of its files.

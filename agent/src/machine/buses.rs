@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::read;
+use crate::sysfs::{entries, read};
 
 /// The drivers that hold a device for a guest or for a program, as DPDK's and SPDK's do.
 const LENDERS: &[&str] = &["igb_uio", "pci-stub", "pciback", "uio_pci_generic"];
@@ -50,10 +50,6 @@ pub(super) fn is_remote(root: &Path, disk: &str) -> bool {
         || is_fabric(&device)
         // With native multipath the device is a subsystem, which links to its controllers.
         || entries(&device).any(|child| is_named(&child, "nvme") && is_fabric(&child))
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn name(path: &Path) -> Option<String> {

@@ -5,8 +5,11 @@ use std::{collections::BTreeMap, path::Path};
 use lariat_model::agent::Stage;
 use serde_json::{Map, Value, json};
 
-use super::{Neighbours, Nic, buses, dimms, dmi, firmware, read};
-use crate::disks::{Drive, Kind};
+use super::{Neighbours, Nic, buses, dimms, dmi, firmware};
+use crate::{
+    disks::{Drive, Kind},
+    sysfs::read,
+};
 
 /// Together these keep an upload under 1 MiB.
 const MOST_ITEMS: usize = 256;

@@ -1,5 +1,6 @@
 //! What the kernel says of this machine. The readers take the folder that holds `sys` and `proc`.
 
+pub(crate) mod bmc;
 mod buses;
 mod dimms;
 mod facts;
@@ -10,7 +11,6 @@ mod nics;
 mod tests;
 
 use std::{
-    fs,
     path::Path,
     sync::{Mutex, PoisonError},
 };
@@ -19,7 +19,11 @@ use lariat_model::{Mac, agent::Stage, identity::Identity, inventory::Firmware};
 use serde_json::{Map, Value};
 
 use self::{neighbours::Neighbours, nics::Nic};
-use crate::{bmc, disks};
+use crate::{
+    disks,
+    failure::Failure,
+    sysfs::{entries, read},
+};
 
 static NEIGHBOURS: Mutex<Neighbours> = Mutex::new(Neighbours::new());
 
@@ -47,10 +51,19 @@ pub(crate) async fn identity(declared: &[Mac]) -> Identity {
     identify(root, &nics::find(root).await, declared)
 }
 
+/// Its identity, if it is the machine that an order to write disks is for.
+pub(crate) async fn identity_as(expected: &Identity) -> Result<Identity, Failure> {
+    let identity = identity(&expected.macs).await;
+    match expected.admits(&identity) {
+        Ok(()) => Ok(identity),
+        Err(mismatch) => Err(Failure::new(mismatch.to_string(), mismatch.remedy())),
+    }
+}
+
 /// Of every interface. A container has no physical NIC.
 pub(crate) fn macs_in_use() -> Vec<Mac> {
-    let interfaces = fs::read_dir("/sys/class/net").into_iter().flatten().flatten();
-    interfaces.filter_map(|it| read(it.path().join("address"))?.parse().ok()).take(256).collect()
+    let interfaces = entries(Path::new("/sys/class/net"));
+    interfaces.filter_map(|it| read(it.join("address"))?.parse().ok()).take(256).collect()
 }
 
 /// A USB adapter goes from machine to machine, so it counts only where the operator says so.
@@ -69,10 +82,4 @@ pub(crate) fn firmware(root: &Path) -> Firmware {
 
 fn dmi(root: &Path, name: &str) -> Option<String> {
     read(root.join("sys/class/dmi/id").join(name))
-}
-
-/// A file's text, if it has any. Firmware strings are not always UTF-8.
-pub(crate) fn read(path: impl AsRef<Path>) -> Option<String> {
-    let text = String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned();
-    (!text.is_empty()).then_some(text)
 }

@@ -21,9 +21,8 @@ use tokio::{
 use super::{
     Nic,
     lldp::{self, Advertisement},
-    read,
 };
-use crate::program;
+use crate::{program, sysfs::read};
 
 /// Switches speak every 30 s unless they are told otherwise.
 const PATIENCE: Duration = Duration::from_secs(35);

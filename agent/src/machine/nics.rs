@@ -5,8 +5,11 @@ use std::{fs, path::Path};
 use lariat_model::Mac;
 use serde::Deserialize;
 
-use super::{buses, read};
-use crate::program;
+use super::buses;
+use crate::{
+    program,
+    sysfs::{entries, read},
+};
 
 /// The drivers of devices that play a NIC over USB, as a BMC does towards its host.
 const GADGET_DRIVERS: &[&str] = &["cdc_eem", "cdc_ether", "cdc_ncm", "cdc_subset", "rndis_host"];
@@ -36,8 +39,8 @@ pub(super) async fn find(root: &Path) -> Vec<Nic> {
 }
 
 pub(super) fn physical(root: &Path, links: &[Link]) -> Vec<Nic> {
-    let entries = fs::read_dir(root.join("sys/class/net")).into_iter().flatten().flatten();
-    let mut nics: Vec<Nic> = entries.filter_map(|entry| nic(&entry.path(), links)).collect();
+    let folders = entries(&root.join("sys/class/net"));
+    let mut nics: Vec<Nic> = folders.filter_map(|folder| nic(&folder, links)).collect();
     nics.sort_by(|a, b| a.name.cmp(&b.name));
     nics
 }

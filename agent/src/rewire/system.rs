@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use lariat_model::{Mac, service::NetworkDaemon};
 
 use super::files::{Files, nic};
-use crate::{machine, program, state::State};
+use crate::{program, state::State, sysfs};
 
 /// The [`Files`] to go back to. It exists only while new ones have not reached the server.
 const BEFORE: &str = "/var/lib/lariat/network-before.json";
@@ -49,10 +49,9 @@ impl<'a> System<'a> {
 
     /// The folder in sysfs of the device that has this address now.
     pub(super) fn interface(&self, mac: Mac) -> Option<PathBuf> {
-        let entries = fs::read_dir(self.state.path("/sys/class/net")).into_iter().flatten();
-        entries.flatten().map(|entry| entry.path()).find(|folder| {
+        sysfs::entries(&self.state.path("/sys/class/net")).find(|folder| {
             folder.join("device").exists()
-                && machine::read(folder.join("address")) == Some(mac.to_string())
+                && sysfs::read(folder.join("address")) == Some(mac.to_string())
         })
     }
 
@@ -68,7 +67,7 @@ impl<'a> System<'a> {
                 continue;
             };
             // `carrier` cannot be read while the NIC is down, as networkd leaves it.
-            let is_unplugged = machine::read(folder.join("carrier")).is_some_and(|it| it == "0");
+            let is_unplugged = sysfs::read(folder.join("carrier")).is_some_and(|it| it == "0");
             let mut links = fs::read_dir(&folder).into_iter().flatten().flatten();
             let carries_another =
                 links.any(|it| it.file_name().to_string_lossy().starts_with("upper_"));

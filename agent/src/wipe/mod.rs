@@ -109,9 +109,7 @@ async fn prepare(
     order: &WipeOrder,
     begun: &[Job],
 ) -> Result<(Vec<File>, Vec<Job>), Failure> {
-    let identity = machine::identity(&order.identity.macs).await;
-    (order.identity.admits(&identity))
-        .map_err(|mismatch| Failure::new(mismatch.to_string(), mismatch.remedy()))?;
+    let identity = machine::identity_as(&order.identity).await?;
     let listed = resolve(order).await?;
     let mut jobs = Vec::new();
     for drive in &listed.drives {

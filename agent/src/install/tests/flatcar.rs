@@ -12,11 +12,12 @@ use tokio::{
 use super::{install_crypto, order};
 use crate::{
     family::Family,
+    hash,
     install::{
         first_boot,
         flatcar::{self, Release},
         installer::{self, Stopped},
-        written::{self, Expected},
+        written::Expected,
     },
     leftovers,
     state::State,
@@ -78,7 +79,7 @@ async fn flatcar_comes_from_the_mirror_with_the_config_the_console_and_the_argum
     supervise(stand_in(base_url, disk, config.path()).await).await.unwrap();
     assert_eq!(fs::read_to_string(disk.join("image")).unwrap(), "flatcar");
     let grub_lines = flatcar::grub_lines(&order());
-    let expected = Expected { family: Family::Flatcar, digest: written::digest(b"{}"), grub_lines };
+    let expected = Expected { family: Family::Flatcar, digest: hash::of_bytes(b"{}"), grub_lines };
     assert!(expected.check(disk).unwrap_err().to_string().contains("grub.cfg"));
 
     fs::write(disk.join("grub.cfg"), "set oem_id=\"x\"").unwrap();

@@ -2,7 +2,7 @@ mod buses;
 mod dimms;
 mod lldp;
 
-use std::os::unix::fs::symlink;
+use std::{fs, os::unix::fs::symlink};
 
 use lariat_model::{Size, hardware::Hardware, inventory::Disk};
 use proptest::test_runner::{Config, RngSeed};

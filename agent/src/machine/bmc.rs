@@ -6,24 +6,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lariat_ipmi::setup::Channel;
+use lariat_ipmi::setup::{Bmc, Channel, Device, Patience};
 use lariat_model::agent::files;
 use serde_json::{Map, Value};
 
-use super::{
-    device::{self, Local},
-    setup::Machine,
-};
-
+pub(crate) const DEVICE: &str = "/dev/ipmi0";
 /// Facts are gathered every minute, and a BMC's answers keep a kernel thread polling.
 const FRESH_FOR: Duration = Duration::from_secs(3_600);
 const PATIENCE: Duration = Duration::from_secs(5);
 
 static CACHE: Mutex<Option<(Instant, Map<String, Value>)>> = Mutex::new(None);
 
+/// Nothing more is sent to it after `total`.
+pub(crate) fn open(total: Duration) -> Bmc<Device> {
+    Bmc::new(Device::at(DEVICE), Patience { pause: Duration::from_secs(1), total })
+}
+
 /// Facter's `ipmi_ipaddress`, `ipmi_macaddress` and so on. None without a BMC.
-pub(crate) async fn facts() -> Map<String, Value> {
-    if !is_a_nodes_own_agent() || !Path::new(device::PATH).exists() {
+pub(super) async fn facts() -> Map<String, Value> {
+    if !is_a_nodes_own_agent() || !Path::new(DEVICE).exists() {
         return Map::new();
     }
     let cached = CACHE.lock().unwrap_or_else(PoisonError::into_inner).clone();
@@ -31,7 +32,7 @@ pub(crate) async fn facts() -> Map<String, Value> {
         Some((at, facts)) if at.elapsed() < FRESH_FOR => return facts,
         stale => stale.map(|(_, facts)| facts).unwrap_or_default(),
     };
-    let reading = tokio::task::spawn_blocking(|| Local.bmc(PATIENCE).channels());
+    let reading = tokio::task::spawn_blocking(|| open(PATIENCE).channels());
     let facts = match tokio::time::timeout(PATIENCE, reading).await {
         Ok(Ok(Ok(channels))) => describe(&channels),
         _ => {
@@ -43,7 +44,7 @@ pub(crate) async fn facts() -> Map<String, Value> {
     facts
 }
 
-pub(super) fn forget() {
+pub(crate) fn forget() {
     *CACHE.lock().unwrap_or_else(PoisonError::into_inner) = None;
 }
 
