@@ -8,7 +8,7 @@ use lariat_model::{
     revision::{Certificate, Owner, Subject},
 };
 
-use crate::{Mistake, part::Claim, rules};
+use crate::{Mistake, claims::Claim, rules};
 
 const USUAL_DAYS: u16 = 90;
 const MOST_NAMES: usize = 100;

@@ -1,73 +1,22 @@
 //! All of a host's roles together.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use lariat_model::{Size, agent::files::RESERVED};
+use lariat_model::Size;
 use serde_json::{Value, json};
 
 use crate::{
-    Mistake, Rendered, disks,
+    Mistake, Rendered,
+    claims::path_clashes,
+    disks,
     json::{Json, plain},
     merge::merge,
-    part::Claim,
     rules,
     schema::OLDEST_MINOR,
 };
 
 /// With Ignition's encoding, an install order of this size is still one that the agent reads.
 const LARGEST_CONFIG: usize = 8 << 20;
-
-/// Fedora CoreOS's links into /var.
-const ALIASES: [(&str, &str); 6] = [
-    ("/home", "/var/home"),
-    ("/mnt", "/var/mnt"),
-    ("/opt", "/var/opt"),
-    ("/root", "/var/roothome"),
-    ("/srv", "/var/srv"),
-    ("/usr/local", "/var/usrlocal"),
-];
-
-fn is_within(path: &str, folder: &str) -> bool {
-    path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-fn real(path: &str) -> String {
-    let alias = ALIASES.iter().find(|(alias, _)| is_within(path, alias));
-    alias.map_or(path.into(), |(alias, real)| path.replacen(alias, real, 1))
-}
-
-/// Each clash, with the role in which it shows.
-pub(crate) fn path_clashes<'a>(
-    claims: impl Iterator<Item = (&'a str, &'a Claim)>,
-) -> Vec<(&'a str, Mistake)> {
-    let (mut holders, mut clashes) = (BTreeMap::<String, (&str, &Claim)>::new(), Vec::new());
-    let reserved = RESERVED.map(real);
-    let mut fault = |role, claim: &Claim, what: String| {
-        clashes.push((role, Mistake::new(&claim.place, format!("{} {what}", claim.path))));
-    };
-    for (role, claim) in claims {
-        let path = real(&claim.path);
-        let hides =
-            |own: &String| is_within(&path, own) || (!claim.is_directory && is_within(own, &path));
-        if path == "/" || reserved.iter().any(hides) {
-            fault(role, claim, "is where Lariat keeps its agent: choose another path".into());
-        } else if let Some((other, first)) = holders.insert(path, (role, claim)) {
-            fault(role, claim, format!("is also claimed by role {other}, at {}", first.place));
-        }
-    }
-    for (path, (role, claim)) in &holders {
-        let mut parents = path.rmatch_indices('/').filter_map(|(at, _)| holders.get(&path[..at]));
-        if let Some((other, parent)) = parents.find(|(_, parent)| !parent.is_directory) {
-            let Claim { path, place, .. } = parent;
-            fault(
-                role,
-                claim,
-                format!("is under {path}, a file or link of role {other} at {place}"),
-            );
-        }
-    }
-    clashes
-}
 
 /// What keeps these roles from being on one host. If nothing does, it gives the disks that they
 /// may write beside the one that is installed.

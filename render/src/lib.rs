@@ -11,6 +11,7 @@
 //! under `@`, where it was written.
 
 mod certificates;
+mod claims;
 mod combine;
 mod commands;
 mod disks;

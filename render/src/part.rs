@@ -7,20 +7,11 @@ use lariat_model::{
 use serde_json::{Value, json};
 
 use crate::{
+    claims::Claim,
     filters::sha256,
     json::{Json, PLACE, plain},
     source, units,
 };
-
-/// A path that a role has, whoever writes it.
-#[derive(Clone)]
-pub(crate) struct Claim {
-    pub(crate) path: String,
-    pub(crate) place: String,
-    pub(crate) is_directory: bool,
-    /// If Ignition has written it, there was nothing there before.
-    pub(crate) is_new: bool,
-}
 
 pub(crate) fn compile(name: &str, role: &Role, config: &Value) -> (Part, Vec<Claim>) {
     let mut part = Part { role: name.into(), is_bootstrap: role.is_bootstrap(), ..Part::default() };

@@ -14,14 +14,13 @@ use serde_json::json;
 
 use crate::{
     Mistake, Needs, Result, Variables, certificates,
-    combine::path_clashes,
+    claims::{Claim, path_clashes},
     commands::Commands,
     disks,
     document::{self, Document},
     files::Files,
     json::{Json, list_mut},
-    keys, login,
-    part::{self, Claim},
+    keys, login, part,
     template::{Kind, Templates},
     translate::Dialect,
     unless_any,
