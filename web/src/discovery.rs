@@ -20,7 +20,8 @@ use lariat_server::{App, Error, discovery, inventory};
 use serde::Deserialize;
 
 use crate::{
-    format::{Message, Moment, gibibytes},
+    catalog::group_names,
+    format::{Message, Moment, gibibytes, shell_word},
     page::{self, Params, Result},
     visitor::{Posted, Visitor},
 };
@@ -141,8 +142,7 @@ async fn show(
     form: Form,
     plan: lariat_server::Result<Vec<Adopted>>,
 ) -> Result<Response> {
-    let groups = inventory::groups(&visitor.app, visitor.operator()).await?;
-    let groups = groups.into_iter().map(|group| group.name).collect();
+    let groups = group_names(visitor).await?;
     let (status, plan, error) = match plan {
         Ok(plan) => (StatusCode::OK, plan, None),
         Err(error) => (StatusCode::UNPROCESSABLE_ENTITY, Vec::new(), Some(error.to_string())),
@@ -158,7 +158,7 @@ impl Form {
                 .machines
                 .split_whitespace()
                 .map(str::parse::<HostName>)
-                .collect::<std::result::Result<_, _>>()?,
+                .collect::<Result<_, _>>()?,
             name: self.name.parse()?,
             group: self.group.parse()?,
             disk: serial.map(|it| DiskSelector { serial: Some(it.into()), ..Default::default() }),
@@ -182,7 +182,7 @@ impl Form {
             self.name.trim()
         )];
         if !self.disk.trim().is_empty() {
-            words.push(format!("--disk '{}'", self.disk.trim().replace('\'', r"'\''")));
+            words.push(format!("--disk {}", shell_word(self.disk.trim())));
         }
         words.extend((!self.install).then(|| "--no-install".into()));
         words.extend((self.install && self.erase).then(|| "--erase".into()));

@@ -58,6 +58,11 @@ impl Count for usize {
     }
 }
 
+/// For a form's command-line twin.
+pub(crate) fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 /// Memory is sold in binary units, unlike disks.
 pub(crate) fn gibibytes(size: &Size) -> String {
     format!("{:.1} GiB", size.0 as f64 / f64::from(1 << 30)).replace(".0 ", " ")

@@ -1,9 +1,9 @@
 //! The DHCP leases that have not ended.
 
 use askama::Template;
-use axum::response::Response;
+use axum::{Router, response::Response, routing::get};
 use lariat_model::lease::{LeaseKind, LeaseView};
-use lariat_server::leases;
+use lariat_server::{App, leases};
 
 use crate::{
     format::{Message, Moment},
@@ -11,6 +11,10 @@ use crate::{
     pager::{Pager, Search},
     visitor::Visitor,
 };
+
+pub(crate) fn routes() -> Router<App> {
+    Router::new().route("/leases", get(page)).route("/fragments/leases", get(fragment))
+}
 
 #[derive(Template)]
 #[template(path = "leases_page.html")]
@@ -27,12 +31,12 @@ struct List {
     rows: Vec<LeaseView>,
 }
 
-pub(crate) async fn page(visitor: Visitor, Params(search): Params<Search>) -> Result<Response> {
+async fn page(visitor: Visitor, Params(search): Params<Search>) -> Result<Response> {
     let list = List::load(&visitor, &search).await?;
     Ok(visitor.show(&LeasesPage { visitor: &visitor, list }))
 }
 
-pub(crate) async fn fragment(visitor: Visitor, Params(search): Params<Search>) -> Result<Response> {
+async fn fragment(visitor: Visitor, Params(search): Params<Search>) -> Result<Response> {
     Ok(page::render(&List::load(&visitor, &search).await?))
 }
 

@@ -7,6 +7,7 @@ mod assets;
 mod catalog;
 mod cookie;
 mod discovery;
+mod fields;
 mod format;
 mod guard;
 mod guide;
@@ -28,35 +29,16 @@ mod visitor;
 #[cfg(test)]
 mod tests;
 
-use axum::{
-    Router,
-    extract::DefaultBodyLimit,
-    middleware,
-    routing::{get, post},
-};
-use hosts::{actions, detail, edit, list};
+use axum::{Router, extract::DefaultBodyLimit, middleware, routing::get};
 use lariat_server::App;
 
 /// Every page, and the 404 page as the fallback. Each request must carry a
 /// [`lariat_server::Peer`] as an extension.
 pub fn pages(app: App) -> Router {
-    // Any word may be a host's name, so nothing else lives directly under /hosts/.
     Router::new()
         .merge(overview::routes())
         .route("/welcome", get(guide::page))
-        .route("/hosts", get(list::page))
-        .route("/hosts/{name}", get(detail::page))
-        .route("/hosts/{name}/edit", get(edit::filled).post(edit::save))
-        .route("/hosts/{name}/provision", post(actions::provision))
-        .route("/hosts/{name}/cancel", post(actions::cancel))
-        .route("/hosts/{name}/power", post(actions::power))
-        .route("/hosts/{name}/delete", post(actions::delete))
-        .merge(hosts::bmc::routes())
-        .merge(hosts::bulk::routes())
-        .merge(hosts::console::routes())
-        .merge(hosts::health::routes())
-        .merge(hosts::service::routes())
-        .route("/add-host", get(edit::blank).post(edit::add))
+        .merge(hosts::routes())
         .merge(discovery::routes())
         .merge(import::routes())
         .merge(reports::routes())
@@ -65,11 +47,7 @@ pub fn pages(app: App) -> Router {
         .merge(subnets::routes())
         .merge(catalog::routes())
         .merge(settings::routes())
-        .route("/leases", get(leases::page))
-        .route("/fragments/leases", get(leases::fragment))
-        .route("/fragments/hosts", get(list::fragment))
-        .route("/fragments/hosts/{name}", get(detail::fragment))
-        .route("/fragments/twin", post(edit::twin))
+        .merge(leases::routes())
         .merge(sign_in::routes())
         .route("/assets/{name}", get(assets::serve))
         .fallback(async || page::Trouble::not_found())

@@ -58,11 +58,7 @@ async fn fragment(visitor: Visitor) -> Result<Response> {
 impl Live {
     async fn load(visitor: &Visitor) -> Result<Self> {
         let fleet = overview::of(&visitor.app, visitor.operator()).await?;
-        Ok(Self { tallies: tallies(&fleet.counts), fleet })
-    }
-
-    fn is_showing(&self, _: &Tally) -> bool {
-        false
+        Ok(Self { tallies: tallies(&fleet.counts, None), fleet })
     }
 
     /// The chart's height, in seconds.

@@ -31,18 +31,18 @@ struct SubnetsPage<'a> {
     from_git: FromGit,
 }
 
-pub(crate) async fn page(visitor: Visitor) -> Result<Response> {
+async fn page(visitor: Visitor) -> Result<Response> {
     let subnets = inventory::subnets(&visitor.app, visitor.operator()).await?;
     let from_git = FromGit::read(&visitor).await?;
     Ok(visitor.show(&SubnetsPage { visitor: &visitor, subnets, from_git }))
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Release {
+struct Release {
     address: IpAddr,
 }
 
-pub(crate) async fn release(Posted(visitor, Release { address }): Posted<Release>) -> Response {
+async fn release(Posted(visitor, Release { address }): Posted<Release>) -> Response {
     let released = inventory::release_address(&visitor.app, visitor.operator(), address).await;
     visitor.report("/subnets", released.map(|()| format!("Released {address}.")))
 }

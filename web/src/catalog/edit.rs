@@ -13,11 +13,12 @@ use lariat_server::{
 };
 
 use super::{
-    errors::Errors,
     form::{Form, Keys},
     form_page::{Stored, all, back, show},
+    refusal,
 };
 use crate::{
+    fields::Errors,
     page::{Named, Params, Result},
     visitor::{NoFields, Posted, Visitor},
 };
@@ -107,9 +108,7 @@ async fn submit(
             let edit = Edit { declare, only_if, ..Edit::default() };
             match inventory::edit(&visitor.app, visitor.operator(), edit).await {
                 Ok(applied) => return Ok(visitor.report(back(kind, &form), Ok(summary(&applied)))),
-                Err(why) => {
-                    (why.status(), Errors::from_refusal(kind, name, &why.to_string(), &form))
-                }
+                Err(why) => (why.status(), refusal::by_field(kind, name, &why.to_string(), &form)),
             }
         }
     };

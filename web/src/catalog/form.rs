@@ -10,11 +10,11 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
-use super::{
-    errors::Errors,
-    sheets::{self, DISCOVERY_SETTINGS, Field, OTHERS, Shape},
+use super::sheets::{self, DISCOVERY_SETTINGS, Field, OTHERS, Shape};
+use crate::{
+    fields::{Errors, words},
+    visitor::LARGEST_FORM,
 };
-use crate::visitor::LARGEST_FORM;
 
 pub(super) type Keys = Map<String, Value>;
 
@@ -65,7 +65,7 @@ impl Form {
             "" => Err(format!("give the {kind} a name")),
             name => name.parse::<Name>().map_err(|why| why.to_string()),
         };
-        let name = name.map_err(|why| errors.add("name", why)).ok();
+        let name = errors.keep("name", name);
         let mut all = Inventory::default();
         match kind {
             Kind::Subnet => all.subnets.extend(name.zip(typed(kind, keys, &mut errors))),
@@ -179,7 +179,7 @@ fn read(shape: Shape, text: &str) -> Result<Value, String> {
         Shape::Line | Shape::Choice(_) | Shape::One(_) => text.trim().into(),
         Shape::Number => text.trim().parse::<u64>().map_err(|_| "write a whole number")?.into(),
         Shape::Flag => (text == "true").into(),
-        Shape::Words | Shape::Several(_) => text.replace(',', " ").split_whitespace().collect(),
+        Shape::Words | Shape::Several(_) => words(text).collect(),
         Shape::Lines => lines.collect(),
         Shape::Text => text.into(),
         Shape::Yaml => lariat_files::parse(text).map_err(|why| why.to_string())?,

@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 
 use super::{
     FromGit,
-    errors::Errors,
     form::{Form, Keys},
     sheets::{self, Field, Shape},
 };
-use crate::{format::Message, page::Result, visitor::Visitor};
+use crate::{fields::Errors, format::Message, page::Result, visitor::Visitor};
 
 /// A thing as the server has it.
 pub(super) struct Stored {

@@ -8,7 +8,6 @@ use axum::{
 };
 use lariat_model::{
     Name,
-    access::Level,
     api::{
         ArtifactState, ArtifactView, GroupView, ImageVersion, ImageView, PruneRequest, Pull,
         RoleView, SecretView,
@@ -73,10 +72,6 @@ impl<'a> Images<'a> {
     fn is_busy(&self) -> bool {
         self.images.iter().any(|image| matches!(image.status.pull, Some(Pull::Running { .. })))
             || self.artifacts.iter().any(|it| it.status.state == ArtifactState::Pulling)
-    }
-
-    fn may_pull(&self) -> bool {
-        self.visitor.operator().needs_site(Level::Operator).is_ok()
     }
 }
 

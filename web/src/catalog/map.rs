@@ -24,10 +24,10 @@ use serde::Deserialize;
 use super::{
     FromGit,
     drawing::{self, Run},
-    errors::Errors,
     form::{self, Form},
 };
 use crate::{
+    fields::Errors,
     format::{Count, Message},
     page::{Named, Params, Result, Trouble},
     visitor::{Posted, Visitor},

@@ -2,11 +2,11 @@
 
 mod drawing;
 mod edit;
-mod errors;
 mod form;
 mod form_page;
 mod list;
 mod map;
+mod refusal;
 mod sheets;
 mod upload;
 
@@ -22,6 +22,12 @@ pub(crate) fn routes() -> Router<App> {
     forms
         .into_iter()
         .fold(list::routes().merge(map::routes()).merge(upload::routes()), Router::merge)
+}
+
+/// Those that the visitor may see, for a form to choose from.
+pub(crate) async fn group_names(visitor: &Visitor) -> lariat_server::Result<Vec<Name>> {
+    let groups = inventory::groups(&visitor.app, visitor.operator()).await?;
+    Ok(groups.into_iter().map(|group| group.name).collect())
 }
 
 /// The things that Git owns, as far as the visitor may know.

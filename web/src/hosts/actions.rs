@@ -1,8 +1,10 @@
 //! The host page's buttons. Each goes back to that page with what happened, or why not.
 
 use axum::{
+    Router,
     http::StatusCode,
     response::{IntoResponse, Response},
+    routing::post,
 };
 use lariat_model::{
     HostName,
@@ -10,6 +12,7 @@ use lariat_model::{
     inventory::Kind,
 };
 use lariat_server::{
+    App,
     inventory::{self, Edit},
     power, provision,
 };
@@ -21,14 +24,22 @@ use crate::{
     visitor::{NoFields, Posted},
 };
 
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .route("/hosts/{name}/provision", post(provision))
+        .route("/hosts/{name}/cancel", post(cancel))
+        .route("/hosts/{name}/power", post(power))
+        .route("/hosts/{name}/delete", post(delete))
+}
+
 #[derive(Deserialize)]
-pub(crate) struct Provision {
+struct Provision {
     #[serde(default)]
     erase: bool,
     target: Option<String>,
 }
 
-pub(crate) async fn provision(
+async fn provision(
     Named(name): Named<HostName>,
     Posted(visitor, Provision { erase, target }): Posted<Provision>,
 ) -> Response {
@@ -42,7 +53,7 @@ pub(crate) async fn provision(
     visitor.report(&path(&name), reply.map(|reply| reply.message))
 }
 
-pub(crate) async fn cancel(
+async fn cancel(
     Named(name): Named<HostName>,
     Posted(visitor, NoFields {}): Posted<NoFields>,
 ) -> Response {
@@ -53,14 +64,14 @@ pub(crate) async fn cancel(
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Switch {
+struct Switch {
     action: PowerAction,
     /// The page's script asked, and will see the result with its next update.
     #[serde(default)]
     background: bool,
 }
 
-pub(crate) async fn power(
+async fn power(
     Named(name): Named<HostName>,
     Posted(visitor, Switch { action, background }): Posted<Switch>,
 ) -> Response {
@@ -78,7 +89,7 @@ pub(crate) async fn power(
     visitor.report(&path(&name), message)
 }
 
-pub(crate) async fn delete(
+async fn delete(
     Named(name): Named<HostName>,
     Posted(visitor, NoFields {}): Posted<NoFields>,
 ) -> Response {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::path;
 use crate::{page::Named, visitor::Posted};
 
-pub(crate) fn routes() -> Router<App> {
+pub(super) fn routes() -> Router<App> {
     Router::new().route("/hosts/{name}/bmc", post(act))
 }
 

@@ -21,6 +21,7 @@ use lariat_server::{App, Error, inventory, power, provision, rollouts};
 use serde_json::json;
 
 use crate::{
+    catalog::group_names,
     format::Message,
     page::{self, Params, Result, Trouble},
     visitor::{Posted, Visitor},
@@ -31,7 +32,7 @@ const MOST_HOSTS: usize = 400;
 
 type Fields = Vec<(String, String)>;
 
-pub(crate) fn routes() -> Router<App> {
+pub(super) fn routes() -> Router<App> {
     Router::new().route("/bulk", get(ask).post(act))
 }
 
@@ -79,7 +80,8 @@ impl Action {
         matches!(self, Self::Provision | Self::Reinstall)
     }
 
-    /// Why it would refuse this host, in words that follow the name.
+    /// Why it would refuse this host, in words that follow the name. This only leaves the host out
+    /// of the confirmation: the operations decide.
     fn obstacle(self, host: &HostView) -> Option<&'static str> {
         let is_busy = host.status.build.as_ref().is_some_and(|build| build.is_open());
         match self {
@@ -260,8 +262,7 @@ async fn confirmation(visitor: &Visitor, form: Form, error: Option<Error>) -> Re
             None => hosts.push(host),
         }
     }
-    let groups = inventory::groups(&visitor.app, visitor.operator()).await?;
-    let groups = groups.into_iter().map(|group| group.name).collect();
+    let groups = group_names(visitor).await?;
     let status = error.as_ref().map_or(StatusCode::OK, Error::status);
     let error = error.map(|error| error.to_string());
     let page = BulkPage { visitor, form, hosts, left_out, groups, error };

@@ -37,7 +37,7 @@ const PANEL_LINES: usize = 40;
 /// the CSRF token, which in the URL would end up in a proxy's log.
 const PROTOCOL: &str = "lariat-console";
 
-pub(crate) fn routes() -> Router<App> {
+pub(super) fn routes() -> Router<App> {
     Router::new()
         .route("/hosts/{name}/console", get(live))
         .route("/hosts/{name}/console/socket", get(socket))

@@ -1,7 +1,7 @@
 //! The host page.
 
 use askama::Template;
-use axum::response::Response;
+use axum::{Router, response::Response, routing::get};
 use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     HostName,
@@ -11,7 +11,7 @@ use lariat_model::{
     report::{ConfigState, Report},
     text,
 };
-use lariat_server::{explain, facts, inventory, reports, timeline};
+use lariat_server::{App, explain, facts, inventory, reports, timeline};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -27,6 +27,10 @@ const TIMELINE_LENGTH: u16 = 100;
 const POWER_FRESH_FOR: SignedDuration = SignedDuration::from_mins(2);
 /// In bytes. A machine may send more than a browser lays out with ease.
 const LONGEST_RAW_FACTS: usize = 256 << 10;
+
+pub(super) fn routes() -> Router<App> {
+    Router::new().route("/hosts/{name}", get(page)).route("/fragments/hosts/{name}", get(fragment))
+}
 
 #[derive(Template)]
 #[template(path = "hosts/detail_page.html")]
@@ -55,17 +59,17 @@ struct Detail<'a> {
 
 /// What the browser has already, and need not be sent again.
 #[derive(Default, Deserialize)]
-pub(crate) struct Held {
+struct Held {
     /// The time of the upload.
     facts: Option<Timestamp>,
 }
 
-pub(crate) async fn page(visitor: Visitor, Named(name): Named<HostName>) -> Result<Response> {
+async fn page(visitor: Visitor, Named(name): Named<HostName>) -> Result<Response> {
     let detail = Detail::load(&visitor, &name, Held::default()).await?;
     Ok(visitor.show(&DetailPage { visitor: &visitor, detail }))
 }
 
-pub(crate) async fn fragment(
+async fn fragment(
     visitor: Visitor,
     Named(name): Named<HostName>,
     Params(held): Params<Held>,

@@ -2,8 +2,10 @@
 
 use askama::Template;
 use axum::{
+    Router,
     http::StatusCode,
     response::{IntoResponse, Response},
+    routing::{get, post},
 };
 use lariat_model::{
     HostName,
@@ -12,20 +14,29 @@ use lariat_model::{
     text,
 };
 use lariat_server::{
-    Error,
+    App, Error,
     inventory::{self, Edit, Expected, Precondition, Renames},
 };
 use serde::Deserialize;
 
 use super::{
-    form::{Errors, HostForm},
+    form::{HostForm, refusal_by_field},
     path,
 };
 use crate::{
+    catalog::group_names,
+    fields::Errors,
     format::Message,
     page::{Named, Params, Result},
     visitor::{Posted, Visitor},
 };
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .route("/add-host", get(blank).post(add))
+        .route("/hosts/{name}/edit", get(filled).post(save))
+        .route("/fragments/twin", post(twin))
+}
 
 #[derive(Template)]
 #[template(path = "hosts/form.html")]
@@ -48,20 +59,20 @@ impl FormPage<'_> {
     }
 }
 
-pub(crate) async fn blank(visitor: Visitor) -> Result<Response> {
+async fn blank(visitor: Visitor) -> Result<Response> {
     show(&visitor, None, HostForm::default(), Errors::default()).await
 }
 
-pub(crate) async fn filled(visitor: Visitor, Named(name): Named<HostName>) -> Result<Response> {
+async fn filled(visitor: Visitor, Named(name): Named<HostName>) -> Result<Response> {
     let host = inventory::host(&visitor.app, visitor.operator(), &name).await?;
     show(&visitor, Some(&host), HostForm::of(&host), Errors::default()).await
 }
 
-pub(crate) async fn add(Posted(visitor, form): Posted<HostForm>) -> Result<Response> {
+async fn add(Posted(visitor, form): Posted<HostForm>) -> Result<Response> {
     submit(&visitor, None, form).await
 }
 
-pub(crate) async fn save(
+async fn save(
     Named(name): Named<HostName>,
     Posted(visitor, mut form): Posted<HostForm>,
 ) -> Result<Response> {
@@ -84,12 +95,12 @@ pub(crate) async fn save(
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Editing {
+struct Editing {
     host: Option<HostName>,
 }
 
 /// The form's command-line twin as plain text, for the script to show while someone types.
-pub(crate) async fn twin(
+async fn twin(
     Params(Editing { host }): Params<Editing>,
     Posted(visitor, form): Posted<HostForm>,
 ) -> Result<String> {
@@ -108,7 +119,7 @@ async fn submit(visitor: &Visitor, old: Option<&HostView>, form: HostForm) -> Re
             edit.declare.hosts.insert(name.clone(), host);
             match inventory::edit(&visitor.app, visitor.operator(), edit).await {
                 Ok(applied) => return Ok(visitor.report(&path(&name), Ok(summary(&applied)))),
-                Err(error) => (error.status(), Errors::from_refusal(&error.to_string(), &name)),
+                Err(error) => (error.status(), refusal_by_field(&error.to_string(), &name)),
             }
         }
     };
@@ -140,8 +151,7 @@ async fn show(
     mut form: HostForm,
     errors: Errors,
 ) -> Result<Response> {
-    let groups = inventory::groups(&visitor.app, visitor.operator()).await?;
-    let mut groups: Vec<String> = groups.iter().map(|group| group.name.to_string()).collect();
+    let mut groups = Vec::from_iter(group_names(visitor).await?.iter().map(ToString::to_string));
     if form.group.is_empty() {
         form.group = groups.first().cloned().unwrap_or_default();
     } else if !groups.contains(&form.group) {

@@ -11,10 +11,12 @@ use lariat_server::inventory;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::fields::Errors;
+
 /// Exactly what was typed, so that a refused form comes back as it was sent, but for the password.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct HostForm {
+pub(super) struct HostForm {
     /// Of the host as it was when the form was filled in.
     pub(super) etag: String,
     pub(super) name: String,
@@ -30,10 +32,6 @@ pub(crate) struct HostForm {
     pub(super) protected: bool,
     pub(super) installed: bool,
 }
-
-/// What is wrong, by the name of the field.
-#[derive(Default)]
-pub(super) struct Errors(Vec<(&'static str, String)>);
 
 impl HostForm {
     pub(super) fn of(host: &HostView) -> Self {
@@ -121,46 +119,27 @@ impl HostForm {
     }
 }
 
-impl Errors {
-    /// The planner's refusal has a line for each problem; its words tell which field is meant.
-    pub(super) fn from_refusal(refusal: &str, name: &HostName) -> Self {
-        const CLUES: [(&str, &[&str]); 10] = [
-            ("name", &["already exists", "that name"]),
-            ("bmc_username", &["`bmc.username`"]),
-            ("bmc_password", &["`bmc.password`"]),
-            ("bmc_mac", &["`bmc.mac`"]),
-            ("bmc_fingerprint", &["`bmc.fingerprint`"]),
-            ("bmc_url", &["`bmc.url`", "BMC"]),
-            ("macs", &["`macs`", "MAC"]),
-            ("disk", &["`disk", "its disk"]),
-            ("group", &["no group"]),
-            ("pins", &["`pins", "is already host", "is reserved", "gateway", "usable address"]),
-        ];
-        let prefix = format!("host {name}: ");
-        let placed = refusal.lines().map(|line| {
-            let line = line.strip_prefix(&prefix).unwrap_or(line);
-            let found = CLUES.iter().find(|(_, clues)| clues.iter().any(|it| line.contains(it)));
-            (found.map_or("", |(field, _)| field), line.into())
-        });
-        Self(placed.collect())
-    }
-
-    /// The field `""` is the form as a whole.
-    pub(super) fn add(&mut self, field: &'static str, error: impl Display) {
-        self.0.push((field, error.to_string()));
-    }
-
-    pub(super) fn of(&self, field: &str) -> Vec<&str> {
-        self.0.iter().filter(|(of, _)| *of == field).map(|(_, error)| error.as_str()).collect()
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    fn keep<T>(&mut self, field: &'static str, read: Result<T, impl Display>) -> Option<T> {
-        read.map_err(|error| self.add(field, error)).ok()
-    }
+/// The planner's refusal has a line for each problem; its words tell which field is meant.
+pub(super) fn refusal_by_field(refusal: &str, name: &HostName) -> Errors {
+    const CLUES: [(&str, &[&str]); 10] = [
+        ("name", &["already exists", "that name"]),
+        ("bmc_username", &["`bmc.username`"]),
+        ("bmc_password", &["`bmc.password`"]),
+        ("bmc_mac", &["`bmc.mac`"]),
+        ("bmc_fingerprint", &["`bmc.fingerprint`"]),
+        ("bmc_url", &["`bmc.url`", "BMC"]),
+        ("macs", &["`macs`", "MAC"]),
+        ("disk", &["`disk", "its disk"]),
+        ("group", &["no group"]),
+        ("pins", &["`pins", "is already host", "is reserved", "gateway", "usable address"]),
+    ];
+    let prefix = format!("host {name}: ");
+    let placed = refusal.lines().map(|line| {
+        let line = line.strip_prefix(&prefix).unwrap_or(line);
+        let found = CLUES.iter().find(|(_, clues)| clues.iter().any(|it| line.contains(it)));
+        (found.map_or("", |(field, _)| field), line.into())
+    });
+    placed.collect()
 }
 
 fn optional<T: FromStr<Err: Display>>(text: &str) -> Result<Option<T>, String> {

@@ -27,7 +27,7 @@ use crate::{
     visitor::{NoFields, Posted, Visitor},
 };
 
-pub(crate) fn routes() -> Router<App> {
+pub(super) fn routes() -> Router<App> {
     Router::new()
         .route("/hosts/{name}/health", get(page))
         .route("/hosts/{name}/identify", post(identify))

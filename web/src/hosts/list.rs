@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use askama::Template;
-use axum::response::Response;
+use axum::{Router, response::Response, routing::get};
 use lariat_model::{
     Name,
     api::HostView,
@@ -12,7 +12,10 @@ use lariat_model::{
     lifecycle::{Build, Failure, Grant, HostState, Step},
     query::Query,
 };
-use lariat_server::inventory::{self, Order};
+use lariat_server::{
+    App,
+    inventory::{self, Order},
+};
 use serde::Deserialize;
 
 use super::tallies::{Tally, tallies};
@@ -30,6 +33,10 @@ const COLUMNS: [(&str, SortKey); 5] = [
     ("Group", SortKey::Group),
     ("Last seen", SortKey::LastSeen),
 ];
+
+pub(super) fn routes() -> Router<App> {
+    Router::new().route("/hosts", get(page)).route("/fragments/hosts", get(fragment))
+}
 
 #[derive(Template)]
 #[template(path = "hosts/list_page.html")]
@@ -53,7 +60,7 @@ struct List {
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Sorting {
+struct Sorting {
     sort: SortKey,
     reverse: bool,
 }
@@ -70,7 +77,7 @@ struct Row {
     address: Option<IpAddr>,
 }
 
-pub(crate) async fn page(
+async fn page(
     visitor: Visitor,
     Params(search): Params<Search>,
     Params(sorting): Params<Sorting>,
@@ -79,7 +86,7 @@ pub(crate) async fn page(
     Ok(visitor.show(&ListPage { visitor: &visitor, list }))
 }
 
-pub(crate) async fn fragment(
+async fn fragment(
     visitor: Visitor,
     Params(search): Params<Search>,
     Params(sorting): Params<Sorting>,
@@ -112,10 +119,10 @@ impl List {
         let mut pager = Pager::new("/hosts", &search, found.matches);
         pager.kept = sorting.params();
         Ok(Self {
+            tallies: tallies(&found.counts, Some(&pager.search)),
             pager,
             sorting,
             search_error,
-            tallies: tallies(&found.counts),
             is_fleet_empty: found.counts.all == 0,
             may_act: visitor.is_operator(),
             rows: found.hosts.into_iter().map(|host| Row::new(host, &ipmi)).collect(),
@@ -132,10 +139,6 @@ impl List {
             let link = page::link("/hosts", &params);
             Column { label, link, direction: is_current.then_some(direction) }
         })
-    }
-
-    fn is_showing(&self, tally: &Tally) -> bool {
-        self.pager.search == tally.search()
     }
 
     fn export_link(&self) -> String {

@@ -11,9 +11,9 @@ use lariat_server::{App, Result, service};
 use serde::Deserialize;
 
 use super::path;
-use crate::{page::Named, visitor::Posted};
+use crate::{fields::words, page::Named, visitor::Posted};
 
-pub(crate) fn routes() -> Router<App> {
+pub(super) fn routes() -> Router<App> {
     Router::new()
         .route("/hosts/{name}/rescue", post(rescue))
         .route("/hosts/{name}/wipe", post(wipe))
@@ -126,8 +126,7 @@ struct Replace {
 
 async fn replace(Named(name): Named<HostName>, Posted(visitor, form): Posted<Replace>) -> Response {
     let message = async {
-        let words = form.macs.split(|c: char| c == ',' || c.is_whitespace());
-        let macs = words.filter(|word| !word.is_empty()).map(str::parse::<Mac>);
+        let macs = words(&form.macs).map(str::parse::<Mac>);
         let request = ReplaceRequest {
             macs: macs.collect::<Result<_, _>>()?,
             bmc_mac: optional(&form.bmc_mac)?,

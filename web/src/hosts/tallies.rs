@@ -7,9 +7,12 @@ use crate::page;
 pub(crate) struct Tally {
     pub(crate) label: &'static str,
     pub(crate) count: usize,
+    pub(crate) link: String,
+    pub(crate) is_current: bool,
 }
 
-pub(crate) fn tallies(counts: &Counts) -> Vec<Tally> {
+/// `current` is the search of the list that they stand above, if they do.
+pub(crate) fn tallies(counts: &Counts, current: Option<&str>) -> Vec<Tally> {
     let always = [
         ("all", counts.all),
         ("failed", counts.failed),
@@ -24,19 +27,14 @@ pub(crate) fn tallies(counts: &Counts) -> Vec<Tally> {
         ("wiping", counts.wiping),
     ];
     let shown = always.into_iter().chain(passing.into_iter().filter(|(_, count)| *count > 0));
-    shown.map(|(label, count)| Tally { label, count }).collect()
-}
-
-impl Tally {
-    pub(crate) fn search(&self) -> String {
-        match self.label {
+    let tally = |(label, count): (&'static str, usize)| {
+        let search = match label {
             "all" => String::new(),
             "inactive" => "inactive = true".into(),
             state => format!("state = {state}"),
-        }
-    }
-
-    pub(crate) fn link(&self) -> String {
-        page::link("/hosts", &[("q", &self.search())])
-    }
+        };
+        let link = page::link("/hosts", &[("q", &search)]);
+        Tally { label, count, link, is_current: current == Some(search.as_str()) }
+    };
+    shown.map(tally).collect()
 }

@@ -6,7 +6,10 @@ use axum::{
     response::{AppendHeaders, IntoResponse, Response},
     routing::{get, post},
 };
-use lariat_model::access::{ADMIN, Level, NewToken, TokenRequest, TokenView};
+use lariat_model::{
+    Name,
+    access::{ADMIN, Level, NewToken, TokenRequest, TokenView},
+};
 use lariat_server::{
     App, Error,
     access::{self, tokens},
@@ -14,9 +17,10 @@ use lariat_server::{
 
 use super::{
     form::{Form, invalid},
-    group_names, users,
+    users,
 };
 use crate::{
+    catalog::group_names,
     cookie,
     format::{Message, Moment},
     page::{Named, Result},
@@ -38,7 +42,7 @@ pub(super) fn routes() -> Router<App> {
 struct AccountPage<'a> {
     visitor: &'a Visitor,
     tokens: Vec<TokenView>,
-    groups: Vec<String>,
+    groups: Vec<Name>,
     forms: Forms,
 }
 

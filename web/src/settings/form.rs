@@ -11,7 +11,7 @@ use lariat_model::{Name, Secret, access::Access};
 use lariat_server::{Error, Result};
 use serde::Deserialize;
 
-use crate::format::Message;
+use crate::{fields::words, format::Message};
 
 /// Before a group's name, in the name of its checkbox.
 const GROUP: &str = "group.";
@@ -109,8 +109,8 @@ impl Form {
     }
 
     /// Each group, and whether it is ticked. One that was ticked stays, though it be deleted.
-    pub(super) fn choices(&self, known: &[String]) -> Vec<(String, bool)> {
-        let known = known.iter().map(|group| (group.clone(), false));
+    pub(super) fn choices(&self, known: &[Name]) -> Vec<(String, bool)> {
+        let known = known.iter().map(|group| (group.to_string(), false));
         let ticked = self.ticked().map(|group| (group.to_owned(), true));
         known.chain(ticked).collect::<BTreeMap<_, _>>().into_iter().collect()
     }
@@ -125,8 +125,4 @@ impl Form {
             _ => Err(invalid("groups", "tick either the first box, or some groups")),
         }
     }
-}
-
-pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty())
 }

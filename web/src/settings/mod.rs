@@ -14,7 +14,7 @@ use axum::{
     Router,
     response::{IntoResponse, Response},
 };
-use lariat_server::{App, Result, inventory};
+use lariat_server::{App, Result};
 
 use crate::{format::Message, visitor::Visitor};
 
@@ -57,9 +57,4 @@ fn or_told(visitor: &Visitor, tab: &'static str, page: Result<Response>) -> Resp
         let page = RefusedPage { visitor, tab, why: error.to_string() };
         (error.status(), visitor.show(&page)).into_response()
     })
-}
-
-async fn group_names(visitor: &Visitor) -> Result<Vec<String>> {
-    let groups = inventory::groups(&visitor.app, visitor.operator()).await?;
-    Ok(groups.iter().map(|group| group.name.to_string()).collect())
 }

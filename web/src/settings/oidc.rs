@@ -16,10 +16,11 @@ use lariat_model::{
 use lariat_server::{App, Result, access::oidc};
 
 use super::{
-    form::{Form, invalid, words},
+    form::{Form, invalid},
     or_told,
 };
 use crate::{
+    fields::words,
     format::Message,
     visitor::{NoFields, Posted, Visitor},
 };

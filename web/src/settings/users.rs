@@ -6,14 +6,18 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use lariat_model::access::{Access, Level, TokenView, User, UserName, UserView};
+use lariat_model::{
+    Name,
+    access::{Access, Level, TokenView, User, UserName, UserView},
+};
 use lariat_server::{
     App, Result,
     access::{tokens, users},
 };
 
-use super::{form::Form, group_names, or_told};
+use super::{form::Form, or_told};
 use crate::{
+    catalog::group_names,
     format::{Message, Moment},
     page::Named,
     visitor::{NoFields, Posted, Visitor},
@@ -35,7 +39,7 @@ struct ListPage<'a> {
     tab: &'static str,
     users: Vec<UserView>,
     tokens: Vec<TokenView>,
-    groups: Vec<String>,
+    groups: Vec<Name>,
     form: Form,
 }
 
@@ -45,7 +49,7 @@ struct UserPage<'a> {
     visitor: &'a Visitor,
     tab: &'static str,
     user: UserView,
-    groups: Vec<String>,
+    groups: Vec<Name>,
     form: Form,
 }
 
