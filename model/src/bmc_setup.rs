@@ -4,12 +4,9 @@ use std::{fmt, net::Ipv4Addr};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{
-    Deserialize, Deserializer, Serialize,
-    de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
-};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Secret, identity::Identity, words};
+use crate::{Secret, identity::Identity, inventory::SwitchOrMap, words};
 
 /// The group key `bmc_setup`.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
@@ -54,28 +51,13 @@ impl BmcSetup {
     }
 }
 
-/// An untagged enum's error would not say which key is wrong.
 impl<'de> Deserialize<'de> for BmcSetup {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Forms;
-
-        impl<'de> Visitor<'de> for Forms {
-            type Value = BmcSetup;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("true, false, or a map of username, channel, take_over and rotate_days")
-            }
-
-            fn visit_bool<E: de::Error>(self, on: bool) -> Result<BmcSetup, E> {
-                Ok(BmcSetup::Switch(on))
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<BmcSetup, A::Error> {
-                Keys::deserialize(MapAccessDeserializer::new(map)).map(BmcSetup::Keys)
-            }
-        }
-
-        deserializer.deserialize_any(Forms)
+        deserializer.deserialize_any(SwitchOrMap {
+            expected: "true, false, or a map of username, channel, take_over and rotate_days",
+            switch: Self::Switch,
+            map: Self::Keys,
+        })
     }
 }
 

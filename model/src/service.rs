@@ -10,7 +10,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use wipe::{
     DiskList, DiskResult, WipeLeave, WipeMethod, WipeOrder, WipeReport, WipeRequest, WipeTerms,
-    bare_wwn,
 };
 
 use crate::{HostName, Mac, Name, api::HostView, inventory::Disk, lifecycle::HostState, text};
@@ -70,6 +69,12 @@ pub struct RetireReply {
 
 /// Each says why that cannot be done now, in words that follow the host's name.
 impl HostView {
+    /// `confirmed` is its `target` as it was when someone said yes.
+    pub fn changed_since(&self, confirmed: Option<&str>) -> Option<&'static str> {
+        let why = "has had its machine or disk changed since you confirmed: look at it again";
+        confirmed.is_some_and(|target| target != self.status.target).then_some(why)
+    }
+
     pub fn rescue_obstacle(&self) -> Option<&'static str> {
         let no_keys = "has no `ssh_keys`, so nobody could log in: add one to the host or its group";
         self.boot_obstacle().or(self.status.effective.ssh_keys.is_empty().then_some(no_keys))

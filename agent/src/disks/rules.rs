@@ -2,8 +2,7 @@
 
 use lariat_model::{
     agent::Install,
-    inventory::{Disk, DiskSelector},
-    service::bare_wwn,
+    inventory::{Disk, DiskSelector, bare_wwn},
 };
 
 use super::{Contents, Drive, Kind};

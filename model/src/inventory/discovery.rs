@@ -1,11 +1,11 @@
 //! A subnet's `discovery`.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{collections::BTreeMap, str::FromStr};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Console, Effective, Family, Image, KernelArg, SshKey, is_default};
+use super::{Console, Effective, Family, Image, KernelArg, SshKey, SwitchOrMap, is_default};
 use crate::{Invalid, Name, checked_text, discovery::NamePattern, query::Query, text};
 
 /// `true`, `false` or the settings.
@@ -79,29 +79,13 @@ impl DiscoveryKey {
     }
 }
 
-/// By hand, since an untagged enum would hide which of the settings is wrong.
 impl<'de> Deserialize<'de> for DiscoveryKey {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
-
-        impl<'de> de::Visitor<'de> for Either {
-            type Value = DiscoveryKey;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("true, false, or a map such as {image: NAME}")
-            }
-
-            fn visit_bool<E: de::Error>(self, on: bool) -> Result<Self::Value, E> {
-                Ok(DiscoveryKey::Switch(on))
-            }
-
-            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-                Deserialize::deserialize(de::value::MapAccessDeserializer::new(map))
-                    .map(DiscoveryKey::Settings)
-            }
-        }
-
-        deserializer.deserialize_any(Either)
+        deserializer.deserialize_any(SwitchOrMap {
+            expected: "true, false, or a map such as {image: NAME}",
+            switch: Self::Switch,
+            map: Self::Settings,
+        })
     }
 }
 

@@ -96,7 +96,7 @@ impl ImageFiles {
     }
 
     /// Twelve hex digits that change with any of the files. It is stored, so it must stay as it is.
-    pub fn short_digest(&self) -> String {
+    pub(crate) fn short_digest(&self) -> String {
         let start = |digest: &Digest| u64::from_be_bytes(std::array::from_fn(|at| digest.0[at]));
         let mixed =
             self.digests().iter().fold(0_u64, |so_far, file| so_far.rotate_left(21) ^ start(file));

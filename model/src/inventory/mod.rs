@@ -8,6 +8,7 @@ mod bmc;
 mod boot;
 mod discovery;
 mod disk;
+mod forms;
 mod host;
 mod image;
 mod network;
@@ -23,7 +24,9 @@ pub use artifact::{Artifact, ArtifactSource};
 pub use bmc::{Bmc, BmcUrl, Fingerprint, SystemId};
 pub use boot::{Architecture, Console, Firmware, KernelArg, LocalBoot, SshKey};
 pub use discovery::{Condition, Discovery, DiscoveryKey, Rule};
-pub use disk::{Disk, DiskSelector};
+pub use disk::{Disk, DiskSelector, bare_wwn};
+pub(crate) use forms::SwitchOrMap;
+use forms::{named, short_or_long};
 pub use host::{Effective, Group, Host, Params};
 pub use image::*;
 pub use network::{
@@ -110,88 +113,6 @@ impl From<Version> for u64 {
     fn from(_: Version) -> u64 {
         1
     }
-}
-
-/// A map that refuses a name given twice, where serde's own keeps the last: `Node01` and `node01`
-/// are one host.
-fn named<'de, D, K, V>(deserializer: D) -> Result<BTreeMap<K, V>, D::Error>
-where
-    D: Deserializer<'de>,
-    K: Deserialize<'de> + Ord + std::fmt::Display,
-    V: Deserialize<'de>,
-{
-    struct Named<K, V>(BTreeMap<K, V>);
-
-    impl<'de, K, V> de::Visitor<'de> for Named<K, V>
-    where
-        K: Deserialize<'de> + Ord + std::fmt::Display,
-        V: Deserialize<'de>,
-    {
-        type Value = BTreeMap<K, V>;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("a map from names to their keys")
-        }
-
-        // A heading with nothing under it.
-        fn visit_none<E: de::Error>(self) -> Result<Self::Value, E> {
-            Ok(self.0)
-        }
-
-        fn visit_some<D: Deserializer<'de>>(
-            self,
-            deserializer: D,
-        ) -> Result<Self::Value, D::Error> {
-            deserializer.deserialize_map(self)
-        }
-
-        fn visit_map<A: de::MapAccess<'de>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
-            while let Some(name) = map.next_key::<K>()? {
-                if self.0.contains_key(&name) {
-                    return Err(de::Error::custom(format!("`{name}` is declared twice")));
-                }
-                self.0.insert(name, map.next_value()?);
-            }
-            Ok(self.0)
-        }
-    }
-
-    deserializer.deserialize_option(Named(BTreeMap::new()))
-}
-
-/// A map of keys, or the text that is short for one. `#[serde(untagged)]` would lose the reason for
-/// a refusal.
-fn short_or_long<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + std::str::FromStr<Err: std::fmt::Display>,
-{
-    struct Either<T>(std::marker::PhantomData<T>);
-
-    impl<'de, T> de::Visitor<'de> for Either<T>
-    where
-        T: Deserialize<'de> + std::str::FromStr<Err: std::fmt::Display>,
-    {
-        type Value = Option<T>;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("a string or a map")
-        }
-
-        fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
-            Ok(None)
-        }
-
-        fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-            text.parse().map(Some).map_err(E::custom)
-        }
-
-        fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-            T::deserialize(de::value::MapAccessDeserializer::new(map)).map(Some)
-        }
-    }
-
-    deserializer.deserialize_any(Either(std::marker::PhantomData))
 }
 
 /// The key is reserved. To accept it and do nothing would mislead.

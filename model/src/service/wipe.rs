@@ -123,36 +123,6 @@ pub enum DiskResult {
     },
 }
 
-/// A WWN without the prefix that each program spells in its own way.
-pub fn bare_wwn(wwn: &str) -> String {
-    let wwn = wwn.to_lowercase();
-    ["0x", "naa.", "eui."].iter().find_map(|prefix| wwn.strip_prefix(prefix)).unwrap_or(&wwn).into()
-}
-
-impl Disk {
-    /// Cheap drives leave theirs zero, which names nothing.
-    pub fn real_wwn(&self) -> Option<String> {
-        self.wwn.as_deref().map(bare_wwn).filter(|wwn| wwn.bytes().any(|digit| digit != b'0'))
-    }
-
-    /// Whether this is its serial number or its WWN.
-    pub fn is_named(&self, name: &str) -> bool {
-        self.serial.as_deref() == Some(name) || self.real_wwn() == Some(bare_wwn(name))
-    }
-
-    /// Whether this disk, seen in another boot, is `now`. The device name says nothing about that.
-    pub fn is_found_again(&self, now: &Self) -> bool {
-        // Neither is enough where both are known: an NVMe drive's namespaces share a serial, and
-        // some makers give a whole batch one WWN.
-        let ids = |disk: &Self| [disk.real_wwn(), disk.serial.clone()];
-        if ids(self) == [None, None] {
-            let same_slot = self.path.is_some() && self.path == now.path;
-            return ids(now) == [None, None] && same_slot && self.size == now.size;
-        }
-        ids(self).into_iter().zip(ids(now)).all(|(then, now)| then.is_none() || then == now)
-    }
-}
-
 /// A machine's disks, as a wipe offers them.
 #[derive(Debug, Default)]
 pub struct DiskList {
