@@ -24,15 +24,11 @@ pub(crate) async fn authorities(app: &App, operator: &Operator) -> Result<Vec<Au
     let view = |(name, stored): (Name, StoredAuthority)| Authority {
         name,
         created_at: stored.created_at,
-        trusted: trusted(&stored),
+        trusted: stored.trusted(),
         replacement: replacement(&stored),
         certificate: stored.certificate,
     };
     Ok(app.store.read().await?.authorities().await?.into_iter().map(view).collect())
-}
-
-pub(super) fn trusted(stored: &StoredAuthority) -> String {
-    [&*stored.certificate, stored.other_certificate.as_deref().unwrap_or_default()].concat()
 }
 
 fn replacement(stored: &StoredAuthority) -> Option<Replacement> {
@@ -93,7 +89,7 @@ pub(crate) async fn replace_authority(
     let old = tx.authorities().await?.remove(name);
     let old = old.ok_or_else(|| Error::NotFound(format!("there is no CA named {name}")))?;
     let mut workshop = Workshop::open(app, &mut tx).await?;
-    let roles = workshop.roles_trusting(name);
+    let roles = roles_trusting(&mut workshop, name);
     let hosts = spread::hosts_with(&workshop.catalog, tx.hosts().await?, &roles);
     // The last step of an earlier replacement counts too: this command may be a retry of it.
     if (replacement(&old).is_some() || old.generation > 0) && !force {
@@ -118,6 +114,17 @@ pub(crate) async fn replace_authority(
     tx.save_authority(name, &new).await?;
     let event = RoleEvent::AuthorityReplaced { ca: name.clone(), step: replacement(&new) };
     spread::begin(app, tx, operator, &hosts, event).await
+}
+
+/// Those that have a certificate from the CA, or whose templates may read its own.
+fn roles_trusting(workshop: &mut Workshop<'_>, ca: &Name) -> Vec<Name> {
+    let mut names: Vec<Name> = workshop.roles.keys().cloned().collect();
+    names.retain(|name| {
+        workshop.compiled(name).is_ok_and(|it| {
+            it.needs.authorities || it.role.certificates.values().any(|it| it.ca == *ca)
+        })
+    });
+    names
 }
 
 async fn refuse_if_behind(tx: &mut Tx, name: &Name, hosts: &[HostRow]) -> Result<()> {

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::{
     authorities::signer,
-    spread::hosts_with,
+    spread::hosts_of,
     workshop::{Workshop, told},
 };
 use crate::{
@@ -39,13 +39,12 @@ pub(crate) async fn login(
         let longest = text::count(login.hours.into(), "hour");
         return Err(Error::Invalid(format!("a login to role {name} lasts from 1 to {longest}")));
     }
-    let mut hosts = hosts_with(&workshop.catalog, tx.hosts().await?, std::slice::from_ref(name));
-    hosts.retain(|it| host.as_ref().is_none_or(|name| it.declared.name == *name));
-    let first = hosts.first().ok_or_else(|| match &host {
-        Some(host) => Error::Conflict(format!("{host} does not have role {name}")),
-        None => Error::Conflict(format!("no host has role {name}")),
-    })?;
-    let (role, mut variables) = workshop.compiled_for(&mut tx, first, name).await?;
+    let hosts = hosts_of(&workshop.catalog, &mut tx, name).await?;
+    let host = host.as_ref().unwrap_or(&hosts[0].declared.name);
+    let lacks_it = || Error::Conflict(format!("{host} does not have role {name}"));
+    let host = hosts.iter().find(|it| it.declared.name == *host).ok_or_else(lacks_it)?;
+
+    let (role, mut variables) = workshop.compiled_for(&mut tx, host, name).await?;
     let mistaken = |all: Vec<_>| Error::Conflict(told(name, &all).join("\n"));
 
     let user = operator.name();

@@ -5,7 +5,9 @@
 mod authorities;
 mod built_in;
 mod changes;
+mod counts;
 mod first_boot;
+mod keys;
 mod login;
 mod order;
 mod secrets;

@@ -2,13 +2,7 @@
 //! goes into the hosts' configs, so it travels as an edit does, through rollouts and quorums.
 
 use lariat_model::{
-    Name,
-    access::Level,
-    api::Spread,
-    event::Event,
-    lifecycle::HostState,
-    revision::{Bytes, Form, Node, Part, Source},
-    role_event::RoleEvent,
+    Name, access::Level, api::Spread, event::Event, lifecycle::HostState, role_event::RoleEvent,
 };
 
 use super::{retarget, workshop::Workshop};
@@ -35,11 +29,8 @@ pub(crate) async fn refresh(
     let mut tx = app.store.write().await?;
     tx.lock_inventory().await?;
     let workshop = Workshop::open(app, &mut tx).await?;
-    let (role, mut counters) = (workshop.role(name)?, workshop.counters_of(name));
-    let hosts = hosts_with(&workshop.catalog, tx.hosts().await?, std::slice::from_ref(name));
-    if hosts.is_empty() {
-        return Err(Error::Conflict(format!("no host has role {name}")));
-    }
+    let (role, mut counters) = (workshop.role(name)?, workshop.counts.of(name));
+    let hosts = hosts_of(&workshop.catalog, &mut tx, name).await?;
     let event = match what {
         Refresh::Renew if role.certificates.is_empty() => {
             return Err(Error::Conflict(format!("role {name} has no `certificates`")));
@@ -57,16 +48,13 @@ pub(crate) async fn refresh(
     begin(app, tx, operator, &hosts, event).await
 }
 
-/// The count is a file that each of the role's enabled services watches.
-pub(super) fn add_restarts(part: &mut Part, restarts: i64) {
-    let path = format!("/var/lib/lariat/restarts/{}", part.role);
-    for unit in &mut part.units {
-        if unit.name.ends_with(".service") && (unit.enabled == Some(true) || unit.generated) {
-            unit.watches.push(path.clone());
-        }
+/// At least one, in the order of their names.
+pub(super) async fn hosts_of(catalog: &Catalog, tx: &mut Tx, role: &Name) -> Result<Vec<HostRow>> {
+    let hosts = hosts_with(catalog, tx.hosts().await?, std::slice::from_ref(role));
+    match hosts.is_empty() {
+        true => Err(Error::Conflict(format!("no host has role {role}"))),
+        false => Ok(hosts),
     }
-    let form = Form::File(vec![Source::Inline(Bytes(format!("{restarts}\n").into()))]);
-    part.nodes.push(Node { path, form, mode: Some(0o644), user: None, group: None, secret: false });
 }
 
 pub(super) fn hosts_with(catalog: &Catalog, mut all: Vec<HostRow>, roles: &[Name]) -> Vec<HostRow> {

@@ -15,20 +15,20 @@ use lariat_render::{Compiled, Needs, Rendered, Variables};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::{authorities, built_in, order::ordered, secret_values, shared_keys, spread, variables};
+use super::{built_in, counts::Counts, order::ordered, secret_values, shared_keys, variables};
 use crate::{
     App, Error, Result, facts,
-    store::{Catalog, Counters, HostRow, StoredAuthority, Tx},
+    store::{Catalog, Counters, HostRow, Tx},
     vault::sha256,
 };
 
 pub(super) struct Workshop<'a> {
-    app: &'a App,
+    pub(super) app: &'a App,
     pub(super) catalog: Catalog,
     pub(super) roles: BTreeMap<Name, Role>,
-    declared: BTreeSet<Name>,
-    counters: BTreeMap<Name, Counters>,
-    authorities: BTreeMap<Name, StoredAuthority>,
+    /// Those of `roles` that are not built in.
+    pub(super) declared: BTreeSet<Name>,
+    pub(super) counts: Counts,
     /// Each with the digest of its keys and files.
     compiled: BTreeMap<Name, (Digest, Result<Compiled, Vec<String>>)>,
     shared: Variables,
@@ -60,8 +60,7 @@ impl<'a> Workshop<'a> {
             catalog: tx.catalog().await?,
             roles,
             declared,
-            counters: tx.role_counters().await?,
-            authorities: tx.authorities().await?,
+            counts: Counts::read(tx).await?,
             compiled: BTreeMap::new(),
             shared: Variables::default(),
             digests: BTreeMap::new(),
@@ -74,39 +73,8 @@ impl<'a> Workshop<'a> {
             .ok_or_else(|| Error::NotFound(format!("there is no role named {name}")))
     }
 
-    pub(super) fn counters_of(&self, role: &Name) -> Counters {
-        self.counters.get(role).copied().unwrap_or_default()
-    }
-
-    /// Those that have a certificate from the CA, or whose templates may read its own.
-    pub(super) fn roles_trusting(&mut self, ca: &Name) -> Vec<Name> {
-        let mut names: Vec<Name> = self.roles.keys().cloned().collect();
-        names.retain(|name| {
-            self.compile(name).1.as_ref().is_ok_and(|it| {
-                it.needs.authorities || it.role.certificates.values().any(|it| it.ca == *ca)
-            })
-        });
-        names
-    }
-
-    /// Makes the CAs and shared keys that roles name: built-in roles, once a group or one of these
-    /// hosts has them. The inventory must be locked.
-    pub(super) async fn make_keys(&mut self, tx: &mut Tx, hosts: &[HostRow]) -> Result<()> {
-        let lists = self.catalog.groups.values().map(|group| &group.roles);
-        let lists = lists.chain(hosts.iter().map(|host| &host.declared.spec.roles));
-        let names: BTreeSet<&Name> = lists.flatten().flatten().chain(&self.declared).collect();
-        let (mut cas, mut keys) = (BTreeSet::new(), BTreeSet::new());
-        for role in names.into_iter().filter_map(|name| self.roles.get(name)) {
-            cas.extend(role.certificates.values().map(|certificate| &certificate.ca));
-            cas.extend(role.login.iter().map(|login| &login.ca));
-            keys.extend(&role.shared_keys);
-        }
-        authorities::make(self.app, tx, cas, &mut self.authorities).await?;
-        shared_keys::make(self.app, tx, keys).await
-    }
-
     fn compile(&mut self, name: &Name) -> &(Digest, Result<Compiled, Vec<String>>) {
-        let Counters { restarts, renewals } = self.counters_of(name);
+        let Counters { restarts, renewals } = self.counts.of(name);
         self.compiled.entry(name.clone()).or_insert_with(|| {
             let role = self.roles.get(name).cloned().unwrap_or_default();
             let after = ordered(std::slice::from_ref(name), &self.roles);
@@ -114,6 +82,10 @@ impl<'a> Workshop<'a> {
             let compiled = Compiled::new(name.as_str(), role).map_err(|all| told(name, &all));
             (digest, after.map_err(|why| vec![why]).and(compiled))
         })
+    }
+
+    pub(super) fn compiled(&mut self, name: &Name) -> Result<&Compiled> {
+        self.compile(name).1.as_ref().map_err(|all| Error::Conflict(all.join("\n")))
     }
 
     /// Readies what these roles need, and gives that with a digest that changes when it does.
@@ -157,8 +129,8 @@ impl<'a> Workshop<'a> {
                 vec![(name, Value::Object(open.collect())), ("shared_keys", keys)]
             }
             _ => {
-                let all = self.authorities.iter();
-                let pems = all.map(|(name, it)| (name.to_string(), authorities::trusted(it)));
+                let all = self.counts.authorities.iter();
+                let pems = all.map(|(name, it)| (name.to_string(), it.trusted()));
                 vec![(name, pems.collect()), ("subnets", variables::subnets(&self.catalog))]
             }
         };
@@ -199,46 +171,28 @@ impl<'a> Workshop<'a> {
     ) -> Result<(&Compiled, Variables)> {
         let (keys, names) = (self.catalog.keys_of(host), std::slice::from_ref(name));
         let (variables, _) = self.variables(tx, (host, &keys), names, Stage::Production).await?;
-        let compiled = self.compile(name).1.as_ref();
-        Ok((compiled.map_err(|all| Error::Conflict(all.join("\n")))?, variables))
+        Ok((self.compiled(name)?, variables))
     }
 
     /// What the preflights of the host's roles say against it.
     pub(super) async fn preflight(&mut self, tx: &mut Tx, host: &HostRow) -> Result<Vec<String>> {
+        let keys = self.catalog.keys_of(host);
+        let mut names = keys.roles.clone();
+        names.retain(|name| self.roles.get(name).is_some_and(|role| role.preflight.is_some()));
+        let (variables, _) = self.variables(tx, (host, &keys), &names, Stage::Production).await?;
         let mut all = Vec::new();
-        for name in self.catalog.keys_of(host).roles {
-            if self.roles.get(&name).is_some_and(|role| role.preflight.is_some()) {
-                let (role, variables) = self.compiled_for(tx, host, &name).await?;
-                // One that breaks off may have been about to complain.
-                all.extend(match role.preflight(&variables) {
-                    Ok(said) => complaints(&name, said),
-                    Err(mistakes) => told(&name, &mistakes),
-                });
-            }
+        for name in &names {
+            // One that breaks off may have been about to complain.
+            all.extend(match self.compiled(name)?.preflight(&variables) {
+                Ok(said) => complaints(name, said),
+                Err(mistakes) => told(name, &mistakes),
+            });
         }
         Ok(all)
     }
 
-    /// Adds what operators have asked of the role, and the CAs as they stand.
-    fn refreshed(&self, name: &Name, mut role: Arc<Rendered>) -> Arc<Rendered> {
-        let Counters { restarts, renewals } = self.counters_of(name);
-        if restarts == 0 && role.part.certificates.is_empty() {
-            return role;
-        }
-        let part = &mut Arc::make_mut(&mut role).part;
-        if restarts > 0 {
-            spread::add_restarts(part, restarts);
-        }
-        for certificate in &mut part.certificates {
-            let ca = self.authorities.get(&certificate.subject.ca);
-            let generation = renewals + ca.map_or(0, |ca| ca.generation);
-            certificate.subject.generation = generation.try_into().unwrap_or(u32::MAX);
-            certificate.trusted = ca.map(authorities::trusted);
-        }
-        role
-    }
-
     /// In production all of the host's roles, and at bootstrap those that go into the first boot.
+    /// A build asks the preflights apart, by [`Self::preflight`].
     pub(super) async fn render(
         &mut self,
         tx: &mut Tx,
@@ -259,16 +213,18 @@ impl<'a> Workshop<'a> {
             let Some((_, compiled)) = self.compiled.get(name) else { continue };
             let mistaken = |all: Vec<_>| (told(name, &all), variables.take_missed_a_fact());
             let rendered = compiled.as_ref().map_err(|all| (all.clone(), false)).and_then(|role| {
-                let said = role.preflight(&variables).map_err(mistaken)?;
-                variables.take_missed_a_fact();
-                match said.is_empty() || !is_production {
-                    true => role.render(&variables).map_err(mistaken),
-                    false => Err((complaints(name, said), false)),
+                if is_production {
+                    let said = role.preflight(&variables).map_err(mistaken)?;
+                    variables.take_missed_a_fact();
+                    if !said.is_empty() {
+                        return Err((complaints(name, said), false));
+                    }
                 }
+                role.render(&variables).map_err(mistaken)
             });
             variables.take_missed_a_fact();
             match rendered {
-                Ok(role) if is_production => roles.push(self.refreshed(name, role)),
+                Ok(role) if is_production => roles.push(self.counts.added_to(name, role)),
                 Ok(role) => roles.push(role),
                 Err((more, has_missed_a_fact)) => {
                     waiting &= has_missed_a_fact;

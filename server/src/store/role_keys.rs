@@ -33,6 +33,13 @@ pub(crate) struct Counters {
     pub(crate) renewals: i64,
 }
 
+impl StoredAuthority {
+    /// In PEM: two during a replacement.
+    pub(crate) fn trusted(&self) -> String {
+        [&*self.certificate, self.other_certificate.as_deref().unwrap_or_default()].concat()
+    }
+}
+
 impl Tx {
     pub(crate) async fn authorities(&mut self) -> Result<BTreeMap<Name, StoredAuthority>> {
         let read = |row: Row| {
