@@ -1,14 +1,18 @@
-//! Which passwords a BMC may have, and what a login teaches. No I/O.
+//! What a BMC should have, which passwords it may have, and what a login teaches. No I/O.
+
+use std::net::IpAddr;
 
 use jiff::{SignedDuration, Timestamp};
-use lariat_model::bmc_setup::{AccountStatus, Origin, SetupState};
+use lariat_model::{
+    bmc_setup::{AccountStatus, Keys, Origin, Settings, SetupState},
+    inventory,
+};
 use secrecy::ExposeSecret;
 
-use super::wanted;
 use crate::{
     store::{
-        Catalog, Declared,
-        bmc_accounts::{BmcAccount, Password, Phase, User},
+        Catalog, Declared, HostRow,
+        bmc_accounts::{Attempt, BmcAccount, Password, Phase, User},
     },
     vault::{Purpose, Vault},
 };
@@ -18,6 +22,33 @@ pub(super) const IN_FLIGHT: SignedDuration = SignedDuration::from_mins(10);
 /// Each that is tried in vain counts towards a lock-out.
 const MOST_PENDING: usize = 2;
 
+/// What the inventory wants the host's BMC to have. None where `bmc_setup` is off.
+pub(super) fn wanted(catalog: &Catalog, declared: &Declared) -> Option<(Settings, Keys)> {
+    let keys = catalog.effective(&declared.spec).bmc_setup?.keys();
+    let ipv4 = |address| match address {
+        IpAddr::V4(address) => Some(address),
+        IpAddr::V6(_) => None,
+    };
+    let address = declared.bmc_url?.ip();
+    let mut subnets = catalog.subnets.values();
+    let subnet = subnets.find(|subnet| {
+        subnet.purpose == inventory::Purpose::Ipmi && subnet.cidr.contains(&address)
+    })?;
+    let settings = Settings {
+        username: keys.username().into(),
+        channel: keys.channel,
+        address: ipv4(address)?,
+        netmask: ipv4(subnet.cidr.netmask())?,
+        gateway: subnet.gateway.and_then(ipv4),
+        vlan: subnet.vlan,
+    };
+    Some((settings, keys))
+}
+
+pub(super) fn account_of(host: &HostRow) -> BmcAccount {
+    host.bmc_account.clone().unwrap_or_default()
+}
+
 fn declared_username(declared: &Declared) -> Option<&str> {
     declared.spec.bmc.as_ref()?.username.as_deref()
 }
@@ -25,6 +56,12 @@ fn declared_username(declared: &Declared) -> Option<&str> {
 /// The declared password, if it is this user's.
 fn declared_password<'a>(declared: &'a Declared, username: &str) -> Option<&'a String> {
     declared.bmc_password.as_ref().filter(|_| declared_username(declared) == Some(username))
+}
+
+impl Attempt {
+    pub(super) fn is_under_way(&self) -> bool {
+        matches!(self.phase, Phase::Begun { .. } | Phase::Proven { .. })
+    }
 }
 
 impl User {
@@ -128,8 +165,7 @@ impl BmcAccount {
     /// Whether an agent may be changing the BMC.
     pub(super) fn is_being_set_up(&self, now: Timestamp) -> bool {
         self.attempt.as_ref().is_some_and(|attempt| {
-            matches!(attempt.phase, Phase::Begun { .. } | Phase::Proven { .. })
-                && now.duration_since(attempt.since) < IN_FLIGHT
+            attempt.is_under_way() && now.duration_since(attempt.since) < IN_FLIGHT
         })
     }
 

@@ -5,18 +5,13 @@
 
 mod account;
 pub(crate) mod agent;
+mod order;
 mod rotation;
 pub(crate) mod upkeep;
 
-use std::net::IpAddr;
-
-pub(crate) use agent::is_due;
-use lariat_model::{
-    HostName,
-    bmc_setup::{BmcSetupEvent, Keys, Settings},
-    event::Event,
-    inventory::Purpose,
-};
+use account::{account_of, wanted};
+use lariat_model::{HostName, bmc_setup::BmcSetupEvent, event::Event};
+pub(crate) use order::is_due;
 pub use rotation::rotate;
 use secrecy::SecretString;
 pub(crate) use upkeep::run;
@@ -26,34 +21,12 @@ use crate::{
     access::Operator,
     provision::agent::is_listening,
     store::{
-        Catalog, Declared, HostRow, Tx,
+        HostRow, Tx,
         bmc_accounts::{BmcAccount, Password},
     },
     timeline::{self, Actor},
     vault,
 };
-
-/// What the inventory wants the host's BMC to have. None where `bmc_setup` is off.
-pub(crate) fn wanted(catalog: &Catalog, declared: &Declared) -> Option<(Settings, Keys)> {
-    let keys = catalog.effective(&declared.spec).bmc_setup?.keys();
-    let ipv4 = |address| match address {
-        IpAddr::V4(address) => Some(address),
-        IpAddr::V6(_) => None,
-    };
-    let address = declared.bmc_url?.ip();
-    let mut subnets = catalog.subnets.values();
-    let subnet =
-        subnets.find(|subnet| subnet.purpose == Purpose::Ipmi && subnet.cidr.contains(&address))?;
-    let settings = Settings {
-        username: keys.username().into(),
-        channel: keys.channel,
-        address: ipv4(address)?,
-        netmask: ipv4(subnet.cidr.netmask())?,
-        gateway: subnet.gateway.and_then(ipv4),
-        vlan: subnet.vlan,
-    };
-    Some((settings, keys))
-}
 
 /// Has the BMC set up, or set up again, as soon as a live system can. It boots nothing.
 pub async fn request(app: &App, operator: &Operator, name: &HostName) -> Result<String> {
@@ -75,7 +48,7 @@ pub async fn request(app: &App, operator: &Operator, name: &HostName) -> Result<
     .await?;
     tx.commit().await?;
     let is_at_hand = is_listening(&host, app.now())
-        && host.open_build().is_some_and(|build| agent::has_time(&build.progress, app.now()));
+        && host.open_build().is_some_and(|build| order::has_time(&build.progress, app.now()));
     Ok(if is_at_hand {
         format!("The live system on {name} will now set up its BMC")
     } else {
@@ -98,10 +71,6 @@ pub async fn forget(app: &App, operator: &Operator, name: &HostName) -> Result<S
         Some(username) => format!("Lariat now logs in to the BMC of {name} as {username}"),
         None => format!("{name} now has no login for its BMC: declare one, or have it set up"),
     })
-}
-
-fn account_of(host: &HostRow) -> BmcAccount {
-    host.bmc_account.clone().unwrap_or_default()
 }
 
 fn idle_account(app: &App, host: &HostRow) -> Result<BmcAccount> {
