@@ -62,7 +62,7 @@ fn mentions(LeaseView { lease, subnet, host }: &LeaseView, text: &str) -> bool {
 
 /// What `server` needs to send the machines of a subnet to Lariat. It names no host, so it holds as
 /// hosts come and go: a machine with no open build is sent on to its disk.
-pub async fn other_servers_config(
+pub(crate) async fn other_servers_config(
     app: &App,
     operator: &Operator,
     name: &Name,

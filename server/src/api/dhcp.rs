@@ -16,7 +16,7 @@ use lariat_model::{
 
 use super::paging::Paging;
 use crate::{
-    App, Error, Result,
+    App, Result,
     access::Operator,
     address_map, doctor,
     http::{Body, Parsed, Path},
@@ -50,12 +50,7 @@ async fn subnets_leases(
 }
 
 fn page(paging: &Paging, leases: Vec<LeaseView>) -> Result<Json<Page<LeaseView>>> {
-    let after = match paging.cursor.as_str() {
-        "" => Ipv4Addr::UNSPECIFIED,
-        cursor => cursor
-            .parse()
-            .map_err(|_| Error::Invalid("`cursor` is the `next` of the page before".into()))?,
-    };
+    let after = paging.last()?.unwrap_or(Ipv4Addr::UNSPECIFIED);
     let rest = leases.into_iter().filter(|view| view.lease.address > after);
     Ok(Json(paging.page(rest, |view| view.lease.address.to_string())))
 }
@@ -82,10 +77,7 @@ async fn addresses(
     Parsed(name): Parsed<Name>,
     paging: Paging,
 ) -> Result<Json<Page<UsedAddress>>> {
-    let after = Some(&paging.cursor).filter(|it| !it.is_empty()).map(|it| it.parse::<IpAddr>());
-    let after = after
-        .transpose()
-        .map_err(|_| Error::Invalid("`cursor` is the `next` of the page before".into()))?;
+    let after = paging.last::<IpAddr>()?;
     let rest = address_map::of(&app, &operator, &name).await?.into_iter();
     Ok(Json(paging.page(rest.filter(|it| Some(it.address) > after), |it| it.address.to_string())))
 }

@@ -1,6 +1,8 @@
 //! `?limit=`, `?cursor=` and `?q=`. A cursor is the last item's key, so writes between two pages
 //! make the reader miss or repeat nothing that was there throughout.
 
+use std::str::FromStr;
+
 use axum::{
     extract::{FromRequestParts, Query},
     http::request::Parts,
@@ -40,10 +42,15 @@ impl<S: Sync> FromRequestParts<S> for Paging {
 }
 
 impl Paging {
+    /// The key of the last item of the page before, if there was one.
+    pub(super) fn last<K: FromStr>(&self) -> Result<Option<K>> {
+        let invalid = |_| Error::Invalid("`cursor` is the `next` of the page before".into());
+        (!self.cursor.is_empty()).then(|| self.cursor.parse().map_err(invalid)).transpose()
+    }
+
     /// For a list that has the newest first, by number.
     pub(super) fn before(&self) -> Result<i64> {
-        let invalid = |_| Error::Invalid("`cursor` is the `next` of the page before".into());
-        if self.cursor.is_empty() { Ok(i64::MAX) } else { self.cursor.parse().map_err(invalid) }
+        Ok(self.last()?.unwrap_or(i64::MAX))
     }
 
     /// `all` is in the order of its names.

@@ -33,8 +33,7 @@ pub(super) fn routes() -> Router<App> {
 }
 
 fn number(text: &str) -> Result<i64> {
-    text.parse()
-        .map_err(|_| Error::Invalid("a rollout's id, which is also a cursor, is a number".into()))
+    text.parse().map_err(|_| Error::Invalid("a rollout's id is a number".into()))
 }
 
 async fn list(
@@ -42,7 +41,7 @@ async fn list(
     operator: Operator,
     paging: Paging,
 ) -> Result<Json<Page<RolloutView>>> {
-    let before = if paging.cursor.is_empty() { i64::MAX } else { number(&paging.cursor)? };
+    let before = paging.before()?;
     let rest = rollouts::before(&app, &operator, before, paging.limit + 1).await?;
     Ok(Json(paging.page(rest, |view| view.id.to_string())))
 }

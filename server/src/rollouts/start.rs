@@ -59,15 +59,10 @@ pub async fn start(app: &App, operator: &Operator, request: StartRequest) -> Res
                         "cannot go down, as role {role} has only {members}: give --override-quorum"
                     ));
                 }
-                _ if targets
-                    .get(&name)
-                    .is_some_and(|confirmed| *confirmed != shown.status.target) =>
-                {
-                    let why =
-                        "has had its machine or disk changed since you confirmed: look at it again";
-                    return Err(Error::Stale(format!("{name} {why}")));
-                }
                 _ => {
+                    if let Some(why) = shown.changed_since(targets.get(&name).map(String::as_str)) {
+                        return Err(Error::Stale(format!("{name} {why}")));
+                    }
                     let (image, disk) =
                         (Some(sight::image_of(&catalog, host)), host.record.disk.clone());
                     (

@@ -97,8 +97,7 @@ impl Subject {
 
 /// `confirmed` is the host's `target` as it was when someone said yes.
 fn admit(host: &HostView, confirmed: Option<&str>, obstacle: Option<&str>) -> Result<()> {
-    if confirmed.is_some_and(|confirmed| confirmed != host.status.target) {
-        let why = "has had its machine or disk changed since you confirmed: look at it again";
+    if let Some(why) = host.changed_since(confirmed) {
         return Err(Error::Stale(format!("{} {why}", host.name)));
     }
     obstacle.map_or(Ok(()), |why| Err(Error::Conflict(format!("{} {why}", host.name))))

@@ -18,10 +18,11 @@ use crate::{
     inventory::{self, Edit, Renames},
     provision::{
         agent::expected_identity,
-        credentials::{Agent, Caller, Intent, identify},
+        credentials::{Caller, Intent},
     },
     store::{HostRow, Record},
     timeline::{self, Actor},
+    upkeep,
 };
 
 /// The host keeps its addresses, its recorded disk, its certificate and its state.
@@ -130,10 +131,7 @@ pub(crate) async fn network_files(
     NetworkRequest { identity, daemon, mac }: NetworkRequest,
 ) -> Result<NetworkFiles> {
     let mut tx = app.store.read().await?;
-    let Agent { host, credential } = identify(app, &mut tx, caller, Intent::Read).await?;
-    if !credential.on_disk {
-        return Err(Error::Conflict("this certificate was never installed on a disk".into()));
-    }
+    let host = upkeep::installed(app, &mut tx, caller, Intent::Read).await?;
     if let Err(mismatch) = expected_identity(&host).admits(&identity) {
         let reason = format!(
             "{}; after a board swap, run `lariat host replace {}`",

@@ -65,13 +65,9 @@ fn failed(what: impl std::fmt::Display) -> Error {
 async fn fetch<T: DeserializeOwned>(what: &str, request: RequestBuilder) -> Result<T> {
     let unreachable =
         |error: reqwest::Error| failed(format!("{what}: {}", chain(&error.without_url())));
-    let (mut response, mut body) = (request.send().await.map_err(unreachable)?, Vec::new());
-    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > LARGEST_REPLY {
-            return Err(failed(format!("{what} is over 1 MiB")));
-        }
-    }
+    let mut response = request.send().await.map_err(unreachable)?;
+    let body = outbound::body(&mut response, LARGEST_REPLY).await.map_err(unreachable)?;
+    let body = body.ok_or_else(|| failed(format!("{what} is over 1 MiB")))?;
     if !response.status().is_success() {
         let told: Value = serde_json::from_slice(&body).unwrap_or_default();
         return Err(failed(format!(

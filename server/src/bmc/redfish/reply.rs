@@ -8,6 +8,7 @@ use reqwest::{
 use serde_json::Value;
 
 use super::Error;
+use crate::outbound;
 
 const LARGEST: usize = 1_000_000;
 
@@ -23,14 +24,10 @@ pub(super) struct Reply {
 impl Reply {
     pub(super) async fn read(method: &Method, mut response: Response) -> Result<Self, Error> {
         let request = format!("{method} {}", text::line(response.url().path(), 150));
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|it| Error::of_transport(&it))? {
-            bytes.extend_from_slice(&chunk);
-            if bytes.len() > LARGEST {
-                let limit = Size(LARGEST as u64);
-                return Err(Error::Malformed(format!("more than {limit} for {request}")));
-            }
-        }
+        let too_large =
+            || Error::Malformed(format!("more than {} for {request}", Size(LARGEST as u64)));
+        let bytes = outbound::body(&mut response, LARGEST).await;
+        let bytes = bytes.map_err(|it| Error::of_transport(&it))?.ok_or_else(too_large)?;
         // One stray byte in an asset tag must not hide the rest. serde_json stops at 128 levels.
         let json = String::from_utf8_lossy(&bytes);
         let body = serde_json::from_str(json.trim_start_matches('\u{feff}')).unwrap_or_default();
