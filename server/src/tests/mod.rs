@@ -25,6 +25,7 @@ mod foreman;
 mod health;
 mod images;
 mod import;
+mod imports;
 mod inventory;
 mod leases;
 mod listener;

@@ -14,12 +14,13 @@ async fn server_with(keys: Value) -> TestServer {
     server
 }
 
-async fn render(server: &TestServer, what: &str) -> String {
+pub(super) async fn render(server: &TestServer, what: &str) -> String {
     let reply = server.get(&format!("/v1/hosts/n1/render/{what}")).await;
     reply.ok();
     reply.text
 }
 
+/// A config that the real `ignition-validate` has no word against.
 pub(super) async fn valid_config(server: &TestServer, what: &str) -> Value {
     let (text, path) = (render(server, what).await, server.dir().join("config.ign"));
     fs::write(&path, &text).unwrap();

@@ -1,28 +1,15 @@
-use std::{fs, process::Command};
+use std::fs;
 
 use serde_json::{Value, json};
 
 use super::{put_group, put_host, server, wiring, wiring_with};
-use crate::tests::support::{Node, TestServer, assert_says, mac};
+use crate::tests::{
+    support::{Node, TestServer, assert_says, mac},
+    templates::{render, valid_config},
+};
 
 const KEYFILES: &str = "/etc/NetworkManager/system-connections";
 const NETWORKD: &str = "/etc/systemd/network";
-
-async fn render(server: &TestServer, what: &str) -> String {
-    let reply = server.get(&format!("/v1/hosts/n1/render/{what}")).await;
-    reply.ok();
-    reply.text
-}
-
-/// A config that the real `ignition-validate` has no word against.
-async fn config(server: &TestServer, what: &str) -> Value {
-    let (text, path) = (render(server, what).await, server.dir().join("config.ign"));
-    fs::write(&path, &text).unwrap();
-    let checked =
-        Command::new("ignition-validate").arg(path).output().expect("install the package ignition");
-    assert!(checked.status.success() && checked.stdout.is_empty(), "{checked:?}");
-    serde_json::from_str(&text).unwrap()
-}
 
 /// Through an override that calls the macro, as Flatcar's templates do.
 async fn networkd_config(server: &TestServer, stage: &str) -> Value {
@@ -31,7 +18,7 @@ async fn networkd_config(server: &TestServer, stage: &str) -> Value {
          storage:\n  files:\n{{{{ networkd_files('{stage}') }}}}\n"
     );
     fs::write(server.dir().join("boot-templates/live.yaml"), template).unwrap();
-    config(server, "live").await
+    valid_config(server, "live").await
 }
 
 fn keyfile(config: &Value, link: &str) -> String {
@@ -44,7 +31,7 @@ fn networkd_file(config: &Value, name: &str) -> String {
 
 #[tokio::test]
 async fn networkmanager_gets_a_keyfile_for_each_link() {
-    let config = config(&server().await, "ignition").await;
+    let config = valid_config(&server().await, "ignition").await;
     assert!(!config.to_string().contains("lariat.nmconnection"));
     assert_eq!(
         keyfile(&config, "lan1"),
@@ -107,7 +94,7 @@ async fn the_first_gateway_wins_unless_another_is_named_and_far_dns_servers_foll
     let no_route = || ("vlans/bond0.20/routes", json!([]));
     for (chosen, winner) in [(json!([]), "br0"), (json!(["external"]), "wan")] {
         put_group(&server, wiring_with(&[no_route(), ("default_route", chosen)])).await.ok();
-        let config = config(&server, "ignition").await;
+        let config = valid_config(&server, "ignition").await;
         for link in ["br0", "bond0.20", "wan"] {
             let file = keyfile(&config, link);
             assert_eq!(file.contains("gateway="), link == winner, "{file}");
@@ -125,7 +112,7 @@ async fn a_hosts_network_replaces_its_groups_and_may_name_macs() {
     });
     put_host(&server, json!({"subnets": ["private"], "network": network})).await.ok();
     assert_eq!(server.host("n1").await["effective"]["network"], network);
-    let config = config(&server, "ignition").await;
+    let config = valid_config(&server, "ignition").await;
     assert!(!config.to_string().contains("bond0"));
     assert_says(keyfile(&config, "team"), &["=02:00:00:00:00:03\n", "mode=active-backup\n"]);
     assert_says(keyfile(&config, "b"), &["[bond-port]\nprio=1\n"]);
@@ -143,7 +130,10 @@ async fn without_a_network_the_subnets_keys_go_on_the_nic_that_booted() {
     server.put("/v1/subnets/storage", storage).await.ok();
     server.put_host(1, json!({"subnets": ["storage"]})).await.ok();
     assert_says(
-        Node::file(&config(&server, "ignition").await, &format!("{KEYFILES}/lariat.nmconnection")),
+        Node::file(
+            &valid_config(&server, "ignition").await,
+            &format!("{KEYFILES}/lariat.nmconnection"),
+        ),
         &["mtu=9000\n\n[ipv4]\nmethod=manual\naddress1=198.18.20.10/24\n\
            route1=198.19.0.0/16,198.18.20.254\ndns-search=example.com;san.example.com;\n"],
     );
@@ -161,7 +151,7 @@ async fn the_live_system_keeps_to_dhcp_on_one_nic_and_to_its_override() {
     let server = server().await;
     assert_says(render(&server, "install").await, &[" BOOTIF=01-02-00-00-00-00-01 "]);
     fs::write(server.dir().join("boot-templates/live.nmconnection"), "{{ network.mac }}").unwrap();
-    let config = config(&server, "live").await;
+    let config = valid_config(&server, "live").await;
     assert_eq!(Node::file(&config, &format!("{KEYFILES}/lariat.nmconnection")), mac(1));
     assert_says(networkd_file(&networkd_config(&server, "live").await, ".network"), &["DHCP=ipv4"]);
 }
@@ -187,7 +177,8 @@ async fn live_puts_the_way_to_the_server_on_the_kernel_line() {
            ip=198.18.11.10::198.18.11.1:255.255.255.0::br0:none:1400 \
            rd.route=10.0.0.0/8:198.18.11.254:br0 rd.md=0"],
     );
-    let (live, installed) = (config(&server, "live").await, config(&server, "ignition").await);
+    let (live, installed) =
+        (valid_config(&server, "live").await, valid_config(&server, "ignition").await);
     assert_eq!(keyfile(&live, "wan"), keyfile(&installed, "wan"));
 }
 
@@ -201,7 +192,7 @@ async fn the_largest_network_renders() {
     let route = |number| json!({"to": format!("10.{number}.0.0/16"), "via": "198.18.20.254"});
     network["vlans"]["bond0.20"]["routes"] = (0..16).map(route).collect();
     put_group(&server, network).await.ok();
-    assert_says(keyfile(&config(&server, "ignition").await, "vlan157"), &["id=157\n"]);
+    assert_says(keyfile(&valid_config(&server, "ignition").await, "vlan157"), &["id=157\n"]);
     let config = networkd_config(&server, "installed").await;
     assert_says(networkd_file(&config, "-vlan157.netdev"), &["Id=157\n"]);
 }
