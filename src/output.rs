@@ -1,8 +1,8 @@
-//! Prints for people, or as JSON.
+//! Prints for people or as JSON, and asks before what cannot be undone.
 
 use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use comfy_table::{Table, presets};
 use jiff::Timestamp;
 use lariat_model::text;
@@ -22,6 +22,11 @@ impl Output {
     ) -> Result<()> {
         let text = if self.json { printable_json(data)? } else { printable(&for_people()?) };
         Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
+    }
+
+    /// For a command that tells people by [`Self::done`].
+    pub(crate) fn if_json(self, data: &impl Serialize) -> Result<()> {
+        if self.json { self.data(data, || Ok(String::new())) } else { Ok(()) }
     }
 
     /// The JSON is the server's own, with any fields that this program does not know.
@@ -49,6 +54,17 @@ impl Output {
         }
         Ok(())
     }
+}
+
+/// `what` says what will happen, in whole lines.
+pub(crate) fn confirm(what: &str) -> Result<()> {
+    eprint!("{}Go on? [y/N] ", printable(what));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+        bail!("not confirmed, so nothing was done; --yes skips the question");
+    }
+    Ok(())
 }
 
 /// No text from a machine may move the cursor or retitle the terminal.

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Result, bail};
@@ -17,13 +17,10 @@ use lariat_model::{
 use reqwest::Method;
 
 use crate::{
-    client::{self, Client},
-    output::{Output, printable},
-    progress,
+    client::Client,
+    output::{Output, confirm},
+    progress::{self, Patience},
 };
-
-/// How long `--wait` bears with a server that does not answer.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -91,9 +88,7 @@ pub(crate) async fn run(
     if wait {
         follow(client, out, &mut replies).await?;
     }
-    if out.json {
-        out.data(&replies, || Ok(String::new()))?;
-    }
+    out.if_json(&replies)?;
     ensure_none_failed(&replies)
 }
 
@@ -108,35 +103,22 @@ pub(crate) fn ensure_none_failed(replies: &BTreeMap<HostName, ProvisionReply>) -
     if failures.is_empty() { Ok(()) } else { bail!("{}", failures.join("\n")) }
 }
 
-/// `what` says what will happen, in whole lines.
-pub(crate) fn confirm(what: &str) -> Result<()> {
-    eprint!("{}Go on? [y/N] ", printable(what));
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
-        bail!("not confirmed, so nothing was done; --yes skips the question");
-    }
-    Ok(())
-}
-
 /// Prints the timelines until every build has ended, or waits for the operator.
 pub(crate) async fn follow(
     client: &Client,
     out: Output,
     replies: &mut BTreeMap<HostName, ProvisionReply>,
 ) -> Result<()> {
-    let (mut cursors, mut heard) = (BTreeMap::<HostName, i64>::new(), Instant::now());
+    let (mut cursors, mut patience) = (BTreeMap::<HostName, i64>::new(), Patience::new());
     let bar = progress::of_steps()?;
     while replies.values().any(|reply| is_moving(&reply.build)) {
         show_progress(&bar, replies);
         tokio::time::sleep(Duration::from_secs(1)).await;
         for (name, reply) in replies.iter_mut().filter(|(_, reply)| is_moving(&reply.build)) {
             let cursor = cursors.entry(name.clone()).or_default();
-            let (build, entries) = match news(client, name, *cursor).await {
-                Err(error) if client::is_passing(&error) && heard.elapsed() < PATIENCE => continue,
-                news => news?,
+            let Some((build, entries)) = patience.bear(news(client, name, *cursor).await)? else {
+                continue;
             };
-            heard = Instant::now();
             for entry in entries {
                 *cursor = entry.id;
                 if entry.at >= reply.build.opened_at {

@@ -72,7 +72,7 @@ pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Resul
 pub(crate) async fn recap(client: &Client, out: Output, search: &str) -> Result<()> {
     let hosts: Vec<Value> = client.list("recap", search, "").await?;
     if out.json {
-        return out.data(&hosts, || Ok(String::new()));
+        return out.if_json(&hosts);
     }
     let mut hosts = hosts.iter().map(Recap::deserialize).collect::<Result<Vec<_>, _>>()?;
     hosts.sort_by_key(Recap::urgency);

@@ -1,6 +1,6 @@
 //! `lariat rollout`.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use lariat_model::{
@@ -15,9 +15,9 @@ use lariat_model::{
 };
 
 use crate::{
-    client::{self, Client},
-    output::{Output, ago, fields},
-    provision::{PATIENCE, confirm},
+    client::Client,
+    output::{Output, ago, confirm, fields},
+    progress::Patience,
 };
 
 const MOST_LISTED: usize = 30;
@@ -177,8 +177,8 @@ async fn start(
 
 async fn show(client: &Client, out: Output, id: i64, wait: bool) -> Result<()> {
     let route = format!("rollouts/{id}");
-    let (mut view, mut told, mut heard) =
-        (client.get::<RolloutView>(&route).await?, String::new(), Instant::now());
+    let (mut view, mut told, mut patience) =
+        (client.get::<RolloutView>(&route).await?, String::new(), Patience::new());
     let is_moving = |view: &RolloutView| {
         matches!(view.rollout.state, State::Running | State::Aborting)
             || view.rollout.paused_until.is_some()
@@ -189,10 +189,7 @@ async fn show(client: &Client, out: Output, id: i64, wait: bool) -> Result<()> {
             out.done(&told)?;
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
-        match client.get(&route).await {
-            Err(error) if client::is_passing(&error) && heard.elapsed() < PATIENCE => {}
-            news => (view, heard) = (news?, Instant::now()),
-        }
+        view = patience.bear(client.get(&route).await)?.unwrap_or(view);
     }
     out.data(&view, || Ok(describe(&view)))?;
     let state = view.rollout.state;

@@ -32,14 +32,14 @@ pub(crate) async fn run(
         None => ((header::IF_NONE_MATCH, header::HeaderValue::from_static("*")), Map::new()),
     };
     api::keep_declared(kind, &mut current);
+    let is_typed =
+        |names: &[&str]| keys.iter().any(|key| names.iter().any(|it| key.starts_with(it)));
     // The server gives these back under other keys, which the new values replace.
     for (typed, stored) in [("answer_file=", "answer"), ("initrd=", "initramfs")] {
-        if kind == Kind::Image && keys.iter().any(|key| key.starts_with(typed)) {
+        if kind == Kind::Image && is_typed(&[typed]) {
             current.remove(stored);
         }
     }
-    let is_typed =
-        |names: &[&str]| keys.iter().any(|key| names.iter().any(|it| key.starts_with(it)));
     match kind {
         Kind::Secret => current.clear(),
         Kind::Artifact if is_typed(&["url=", "file="]) => {

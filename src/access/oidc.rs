@@ -16,8 +16,7 @@ use serde_json::Value;
 
 use crate::{
     client::Client,
-    output::{Output, fields},
-    provision::confirm,
+    output::{Output, confirm, fields},
 };
 
 #[derive(Subcommand)]

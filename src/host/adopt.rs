@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use crate::{
     client::Client,
-    output::{Output, or_dash, printable},
-    provision::{confirm, ensure_none_failed, follow},
+    output::{Output, confirm, or_dash, printable},
+    provision::{ensure_none_failed, follow},
 };
 
 #[derive(clap::Subcommand)]
@@ -147,10 +147,8 @@ async fn adopt(client: &Client, out: Output, flags: Flags) -> Result<()> {
     if wait {
         follow(client, out, &mut builds).await?;
     }
-    if out.json {
-        reply.hosts.iter_mut().for_each(|host| host.provision = builds.get(&host.name).cloned());
-        out.data(&reply, || Ok(String::new()))?;
-    }
+    reply.hosts.iter_mut().for_each(|host| host.provision = builds.get(&host.name).cloned());
+    out.if_json(&reply)?;
     ensure_none_failed(&builds)
 }
 

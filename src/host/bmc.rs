@@ -14,7 +14,10 @@ use lariat_model::{
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::{client::Client, output::Output, provision::confirm};
+use crate::{
+    client::Client,
+    output::{Output, confirm},
+};
 
 const ROTATIONS_AT_ONCE: usize = 16;
 

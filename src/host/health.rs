@@ -125,7 +125,7 @@ async fn print_log(client: &Client, out: Output, name: &HostName, limit: u16) ->
     let json: Value = client.get(&format!("hosts/{name}/event-log?limit={limit}")).await?;
     let log = EventLog::deserialize(&json)?;
     if out.json {
-        out.data(&json, || Ok(String::new()))?;
+        out.if_json(&json)?;
     } else if let Some(rows) = json["entries"].as_array().filter(|rows| !rows.is_empty()) {
         out.table(rows, ["ID", "TIME", "CONDITION", "SENSOR", "EVENT"], |entry: LogEntry| {
             let (id, at) = (format!("{:x}", entry.id), or_dash(entry.at));

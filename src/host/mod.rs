@@ -78,8 +78,7 @@ pub(crate) enum Command {
     ///
     /// `ipxe` is the script that it would get now, and `install` the one for a build. `ignition`
     /// is the installed system's first-boot config, `config` all that its roles declare, and
-    /// `live` the live system's config. `answer` is a
-    /// custom installer's answer file.
+    /// `live` the live system's config. `answer` is a custom installer's answer file.
     Render {
         name: HostName,
         #[arg(value_parser = one_of!(Rendering))]
@@ -137,7 +136,7 @@ pub(crate) async fn run(client: &Client, out: Output, command: Command) -> Resul
                 .await?;
             match what {
                 Rendering::Ipxe | Rendering::Install | Rendering::Answer if out.json => {
-                    out.data(&text, || Ok(String::new()))
+                    out.if_json(&text)
                 }
                 _ => Ok(std::io::stdout().write_all(text.as_bytes())?),
             }

@@ -16,8 +16,8 @@ use lariat_model::{
 
 use crate::{
     client::Client,
-    output::{Output, printable},
-    provision::{confirm, ensure_none_failed, follow},
+    output::{Output, confirm, printable},
+    provision::{ensure_none_failed, follow},
 };
 
 #[derive(clap::Subcommand)]
@@ -199,8 +199,6 @@ async fn report(
     if wait {
         follow(client, out, &mut replies).await?;
     }
-    if out.json {
-        out.data(&replies[&name], || Ok(String::new()))?;
-    }
+    out.if_json(&replies[&name])?;
     ensure_none_failed(&replies)
 }

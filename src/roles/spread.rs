@@ -10,10 +10,12 @@ use lariat_model::{
     text,
 };
 
-use crate::{client::Client, output::Output};
+use crate::{client::Client, output::Output, progress::Patience};
 
 /// For hosts that are in no rollout, which has a deadline of its own.
-const PATIENCE: Duration = Duration::from_secs(600);
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+/// As many of the longest names as a search has room for.
+const MOST_SEARCHED: usize = 25;
 
 struct Awaited {
     news: String,
@@ -23,21 +25,28 @@ struct Awaited {
 /// Fails as soon as a rollout or a host needs an operator.
 pub(super) async fn follow(client: &Client, out: Output, begun: &Spread, wait: bool) -> Result<()> {
     out.done(&begun.message)?;
-    let (mut told, mut moved_at) = (String::new(), Instant::now());
-    while wait && let Some(Awaited { news, is_rolling }) = awaited(client, begun).await? {
-        if news != told {
-            out.done(&news)?;
+    if !wait {
+        return Ok(());
+    }
+    let (mut told, mut moved_at, mut patience) = (String::new(), Instant::now(), Patience::new());
+    loop {
+        if let Some((rollouts, hosts)) = patience.bear(look(client, begun).await)? {
+            let Some(Awaited { news, is_rolling }) = awaited(rollouts, hosts)? else {
+                return Ok(());
+            };
+            if news != told {
+                out.done(&news)?;
+            }
+            if news != told || is_rolling {
+                (told, moved_at) = (news, Instant::now());
+            }
+            ensure!(
+                moved_at.elapsed() < LONGEST_WAIT,
+                "still {told}, which may be off: see `lariat recap`. They take it when they are back"
+            );
         }
-        if news != told || is_rolling {
-            (told, moved_at) = (news, Instant::now());
-        }
-        ensure!(
-            moved_at.elapsed() < PATIENCE,
-            "still {told}, which may be off: see `lariat recap`. They take it when they are back"
-        );
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    Ok(())
 }
 
 pub(super) fn outcome(begun: &Spread, has_waited: bool) -> String {
@@ -49,11 +58,27 @@ pub(super) fn outcome(begun: &Spread, has_waited: bool) -> String {
     }
 }
 
-/// None once all have it.
-async fn awaited(client: &Client, begun: &Spread) -> Result<Option<Awaited>> {
-    let mut is_rolling = false;
+/// How its rollouts and its hosts stand.
+async fn look(client: &Client, begun: &Spread) -> Result<(Vec<RolloutView>, Vec<Recap>)> {
+    let mut rollouts = Vec::new();
     for id in &begun.rollouts {
-        let RolloutView { rollout, .. } = client.get(&format!("rollouts/{id}")).await?;
+        rollouts.push(client.get(&format!("rollouts/{id}")).await?);
+    }
+    let search = match begun.hosts.len() {
+        ..=MOST_SEARCHED => {
+            format!("name ^ ({})", text::list(begun.hosts.iter().map(|it| format!("\"{it}\""))))
+        }
+        _ => String::new(),
+    };
+    let mut hosts: Vec<Recap> = client.list("recap", &search, "").await?;
+    hosts.retain(|host| begun.hosts.contains(&host.name));
+    Ok((rollouts, hosts))
+}
+
+/// None once all have it.
+fn awaited(rollouts: Vec<RolloutView>, mut left: Vec<Recap>) -> Result<Option<Awaited>> {
+    let mut is_rolling = false;
+    for RolloutView { id, rollout, .. } in rollouts {
         match rollout.state {
             State::Done | State::Superseded => {}
             state if state == State::Running || rollout.paused_until.is_some() => is_rolling = true,
@@ -63,10 +88,9 @@ async fn awaited(client: &Client, begun: &Spread) -> Result<Option<Awaited>> {
             }
         }
     }
-    let mut left: Vec<Recap> = client.list("recap", "", "").await?;
     left.retain(|host| {
         let is_well = matches!(host.config.state, ConfigState::Current | ConfigState::Drifted);
-        begun.hosts.contains(&host.name) && !(is_well && host.config.applied == host.config.wanted)
+        !(is_well && host.config.applied == host.config.wanted)
     });
     // A host that waits for its turn may be failing for the very reason that the change mends.
     for Recap { name, config, .. } in left.iter().filter(|_| !is_rolling) {
