@@ -148,10 +148,12 @@ scene("the site's form removes what is left out, and overwrites nothing unseen",
   await page.goto("/settings");
   assert.equal(await send(page, { Domain: "example.org", Parameters: "ntp: [" }, "Save"), 422);
   await shows(page, "#params-notes .error", "give YAML");
+  assert.equal(await send(page, { Parameters: "version: 1.30" }, "Save"), 422);
+  await shows(page, "#params-notes .error", "quote it");
   await server.apply({ params: { meanwhile: 2 } });
-  assert.equal(await send(page, { Parameters: "ntp: [a, b]" }, "Save"), 412);
+  assert.equal(await send(page, { Parameters: "ntp: [a, no]" }, "Save"), 412);
   await submit(page, button(page, "Save"));
-  assert.deepEqual(await server.api("GET", "/v1/params"), { ntp: ["a", "b"] });
+  assert.deepEqual(await server.api("GET", "/v1/params"), { ntp: ["a", "no"] });
   assert.equal(await field(page, "Domain").inputValue(), "example.org");
 });
 

@@ -1,6 +1,8 @@
-//! What the forms' fields share: their errors, which `fields.html` shows, and lists of words.
+//! What the forms' fields share: their errors, which `fields.html` shows, lists of words, and YAML.
 
 use std::fmt::Display;
+
+use serde_json::Value;
 
 /// What is wrong, by the name of the field. The field `""` is the form as a whole.
 #[derive(Debug, Default)]
@@ -43,4 +45,12 @@ impl Errors {
 /// The items of a list that is parted by commas or by white space.
 pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty())
+}
+
+/// As YAML that an inventory's reader gives back the same.
+pub(crate) fn yaml(value: &Value) -> String {
+    let is_faithful =
+        |yaml: &String| lariat_files::parse::<Value>(yaml).is_ok_and(|it| it == *value);
+    // JSON is YAML too, and has only one way to spell each value.
+    serde_saphyr::to_string(value).ok().filter(is_faithful).unwrap_or_else(|| format!("{value:#}"))
 }

@@ -12,7 +12,7 @@ use serde_path_to_error::Segment;
 
 use super::sheets::{self, DISCOVERY_SETTINGS, Field, OTHERS, Shape};
 use crate::{
-    fields::{Errors, words},
+    fields::{Errors, words, yaml},
     visitor::LARGEST_FORM,
 };
 
@@ -164,13 +164,6 @@ fn write(field: &Field, value: &Value) -> String {
         _ => vec![plain(value)],
     };
     lines.join(if matches!(field.shape, Shape::Words | Shape::Several(_)) { ", " } else { "\n" })
-}
-
-fn yaml(value: &Value) -> String {
-    let is_faithful =
-        |yaml: &String| lariat_files::parse::<Value>(yaml).is_ok_and(|it| it == *value);
-    // JSON is YAML too, and has only one way to spell each value.
-    serde_saphyr::to_string(value).ok().filter(is_faithful).unwrap_or_else(|| format!("{value:#}"))
 }
 
 fn read(shape: Shape, text: &str) -> Result<Value, String> {

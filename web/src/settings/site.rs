@@ -11,13 +11,14 @@ use lariat_server::{
     App, Error, Result,
     inventory::{self, Edit},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     form::{Form, invalid},
     or_told,
 };
 use crate::{
+    fields::yaml,
     format::Message,
     visitor::{Posted, Visitor},
 };
@@ -50,9 +51,7 @@ async fn page(visitor: Visitor) -> Response {
 
 async fn filled(visitor: &Visitor) -> Result<Form> {
     let (domain, params, etag) = present(visitor).await?;
-    let yaml = if params.is_empty() { Ok(String::new()) } else { serde_saphyr::to_string(&params) };
-    let yaml =
-        yaml.map_err(|why| Error::Unavailable(format!("`params` cannot be shown: {why}")))?;
+    let yaml = if params.is_empty() { String::new() } else { yaml(&json!(params)) };
     Ok(Form::default().with("domain", domain).with("params", yaml).with("etag", etag))
 }
 
@@ -90,12 +89,11 @@ fn read(form: &Form, old_domain: &str, old_params: Params) -> Result<Edit> {
     // Parameters are merged by key, and null removes one.
     edit.declare.params = old_params.into_keys().map(|key| (key, Value::Null)).collect();
     if form.text("params").is_some() {
-        let typed =
-            serde_saphyr::from_str::<Option<Params>>(form.typed("params")).map_err(|why| {
-                let why = why.to_string();
-                let why = why.lines().next().unwrap_or_default();
-                invalid("params", format!("give YAML, as `key: value` ({})", text::line(why, 200)))
-            })?;
+        let typed = lariat_files::parse::<Option<Params>>(form.typed("params")).map_err(|why| {
+            let why = why.to_string();
+            let why = why.lines().next().unwrap_or_default();
+            invalid("params", format!("give YAML, as `key: value` ({})", text::line(why, 200)))
+        })?;
         edit.declare.params.extend(typed.unwrap_or_default());
     }
     Ok(edit)
