@@ -4,6 +4,7 @@ mod access;
 mod agent;
 mod apply;
 mod artifact;
+mod backup;
 mod catalog;
 mod certificates;
 mod client;
@@ -17,9 +18,11 @@ mod plan;
 mod progress;
 mod provision;
 mod reports;
+mod resolver;
 mod roles;
 mod rollout;
 mod serve;
+mod servers;
 mod set;
 mod sync;
 mod webhook;
@@ -54,8 +57,8 @@ use one_of;
 
 /// Bare-metal provisioning: IPMI, DHCP, TFTP, HTTP and an agent, in one binary.
 ///
-/// Commands other than `serve` call the API. They find it by LARIAT_URL, LARIAT_TOKEN and
-/// LARIAT_CA, or else by the data folder of a server on this machine.
+/// Most commands call the API. They find it by LARIAT_URL, LARIAT_TOKEN and LARIAT_CA, or
+/// else by the data folder of a server on this machine.
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
@@ -135,6 +138,33 @@ enum Command {
     ///
     /// If the server runs, it examines itself. If not, give the flags that you would give `serve`.
     Doctor(serve::Flags),
+    /// Write the whole site to a file, whether or not its server runs
+    #[command(mut_args(backup::hide_unless_for_finding))]
+    Backup {
+        file: PathBuf,
+        /// Leave out the images and artifacts that the server downloaded
+        #[arg(long)]
+        no_downloads: bool,
+        #[command(flatten)]
+        flags: serve::Flags,
+    },
+    /// Put a backup into a data folder and a database that hold no site
+    ///
+    /// It cancels the grants that were open, and pauses rollouts and Git sync.
+    #[command(mut_args(backup::hide_unless_for_finding))]
+    Restore {
+        file: PathBuf,
+        #[command(flatten)]
+        flags: serve::Flags,
+    },
+    /// Move a stopped site from SQLite to the empty PostgreSQL database that is named
+    #[command(mut_args(backup::hide_unless_for_finding))]
+    MoveToPostgres(serve::Flags),
+    /// The servers that share this database
+    #[command(subcommand)]
+    Server(servers::Command),
+    /// Exit with 0 if the server is ready, and with 1 if not. It needs no token
+    Ready,
     /// Print a link that signs a browser in, once
     SignIn,
     /// Say whose token this is, and what it may do
@@ -163,6 +193,7 @@ const DEFAULT_DATA_DIR: &str = "/var/lib/lariat";
 
 #[tokio::main]
 async fn main() -> ExitCode {
+    resolver::load_no_plug_ins();
     lariat_server::install_crypto();
     match run(Cli::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
@@ -183,6 +214,19 @@ async fn run(Cli { data_dir, json, command }: Cli) -> Result<()> {
     match command {
         Command::Serve(flags) => serve::run(flags, data_dir).await,
         Command::Doctor(flags) => doctor::run(out, flags, data_dir).await,
+        Command::Backup { file, no_downloads, flags } => {
+            backup::save(out, &serve::config(flags, data_dir)?, &file, no_downloads).await
+        }
+        Command::Restore { file, flags } => {
+            backup::restore(out, &serve::config(flags, data_dir)?, &file).await
+        }
+        Command::MoveToPostgres(flags) => {
+            backup::move_to_postgres(out, &serve::config(flags, data_dir)?).await
+        }
+        Command::Server(command) => servers::run(&client()?, out, command).await,
+        Command::Ready => {
+            client::ready(data_dir.as_deref().unwrap_or(DEFAULT_DATA_DIR.as_ref())).await
+        }
         Command::Agent(flags) => agent::run(out, flags).await,
         Command::Apply(files) => apply::run(&client()?, out, &files).await,
         Command::Plan { files, check } => plan::run(&client()?, out, &files, check).await,

@@ -32,15 +32,16 @@ const KINDS: &str = "\
     installer_admitted inventory_changed kernel_panic leave_granted live_script_served \
     missing_parts_acknowledged moved_to_postgres network_files_refused oidc_configured \
     oidc_stopped other_architecture parts_back parts_missing parts_passed_through parts_replaced \
-    password_changed power_read power_requested quorum_overridden restored retired \
-    role_certificate_refused role_certificate_signed role_login_issued role_renewed \
-    role_restarted rollout_aborting rollout_ended rollout_failed rollout_paused rollout_preparing \
-    rollout_reached rollout_resumed rollout_returned rollout_started rule_matched rule_stopped \
-    rule_warned run_requested second_claimant secret_rotated sign_in_refused signed_in surveyed \
-    sync_applied sync_approved sync_configured sync_failed sync_needs_approval sync_paused \
-    sync_rejected sync_stopped tftp_failed tftp_sent token_created token_revoked \
-    unknown_architecture user_deleted user_saved waiting_for_power_button waiting_for_power_turn \
-    webhook_deleted webhook_saved wipe_confirmed wipe_leave_granted";
+    password_changed power_read power_requested quorum_overridden restarting_after_outage \
+    restored retired role_certificate_refused role_certificate_signed role_login_issued \
+    role_renewed role_restarted rollout_aborting rollout_ended rollout_failed rollout_paused \
+    rollout_preparing rollout_reached rollout_resumed rollout_returned rollout_started \
+    rule_matched rule_stopped rule_warned run_requested second_claimant secret_rotated \
+    sign_in_refused signed_in surveyed sync_applied sync_approved sync_configured sync_failed \
+    sync_needs_approval sync_paused sync_rejected sync_stopped tftp_failed tftp_sent \
+    token_created token_revoked unknown_architecture user_deleted user_saved \
+    waiting_for_power_button waiting_for_power_turn webhook_deleted webhook_saved wipe_confirmed \
+    wipe_leave_granted";
 
 /// Every kind of event, in the order of the alphabet.
 pub fn kinds() -> impl Iterator<Item = &'static str> {

@@ -12,6 +12,7 @@ mod clients;
 pub(crate) mod consoles;
 mod credentials;
 mod discovered;
+pub(crate) mod dump;
 mod enrollments;
 mod events;
 mod facts;
@@ -20,12 +21,16 @@ mod hosts;
 mod images;
 mod journal;
 mod leases;
+pub(crate) mod metrics;
+pub(crate) mod migrations;
+mod outages;
 pub(crate) mod power;
 mod reports;
 mod revisions;
 mod role_keys;
 mod roles;
 mod rollouts;
+pub(crate) mod servers;
 pub(crate) mod service;
 mod sources;
 mod sql;
@@ -34,7 +39,7 @@ mod sync;
 mod users;
 pub(crate) mod webhooks;
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 pub(crate) use access::{Holder, Pass, TokenRow};
 pub(crate) use addresses::Former;
@@ -47,19 +52,15 @@ pub(crate) use hosts::{Declared, HostId, HostRow, Record};
 pub(crate) use images::{Holdings, VersionId};
 pub(crate) use journal::{Journal, Write};
 pub(crate) use leases::Lease;
+pub(crate) use outages::Outage;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 pub(crate) use revisions::{HostConfig, LastRendering, LastRun, RunNotes, StoredRevision};
 pub(crate) use role_keys::{Counters, SharedKey, StoredAuthority};
 pub(crate) use roles::{Book, StoredSecret};
 pub(crate) use rollouts::{Seat, SeatTerms};
-use rust_embed::Embed;
 pub(crate) use sources::Sources;
 pub(crate) use sql::Tx;
-use sqlx::{
-    AnyPool, AssertSqlSafe, SqlSafeStr,
-    any::AnyPoolOptions,
-    migrate::{MigrateError, Migration, MigrationType, Migrator},
-};
+use sqlx::{AnyConnection, AnyPool, Connection, any::AnyPoolOptions, migrate::MigrateError};
 pub(crate) use sync::StoredSync;
 pub(crate) use users::{Attempts, StoredOidc, UserRow};
 
@@ -67,6 +68,8 @@ pub(crate) use users::{Attempts, StoredOidc, UserRow};
 pub(crate) enum Error {
     #[error(transparent)]
     Database(#[from] sqlx::Error),
+    #[error(transparent)]
+    Outage(#[from] Outage),
     #[error("a stored `{column}` cannot be read: {cause}")]
     Unreadable { column: &'static str, cause: String },
     #[error("a newer Lariat wrote this database (migration {0}): upgrade, or restore a backup")]
@@ -77,6 +80,9 @@ pub(crate) enum Error {
     Backlog,
     #[error("another server has taken over {0}")]
     ClaimLost(String),
+    /// Of rows that are being loaded.
+    #[error("{0}")]
+    Unfit(String),
 }
 
 type Result<T> = std::result::Result<T, Error>;
@@ -95,17 +101,18 @@ pub(crate) struct Store {
     writers: AnyPool,
     /// This process, as the owner of claims.
     owner: String,
+    held: Arc<claims::Held>,
+    pub(crate) outages: Arc<outages::Outages>,
 }
 
-#[derive(Embed)]
-#[folder = "../migrations"]
-struct Migrations;
-
 impl Store {
+    fn new(dialect: Dialect, readers: AnyPool, writers: AnyPool, owner: String) -> Self {
+        Self { dialect, readers, writers, owner, held: Arc::default(), outages: Arc::default() }
+    }
+
     /// The caller must be the only process that uses the file.
     pub(crate) async fn sqlite(file: &Path, owner: String) -> Result<Self> {
-        let path = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
-        let url = format!("sqlite:{path}?mode=rwc");
+        let url = sqlite_url(file, "rwc");
         let pool = |size| {
             // A file does not hang up, and each test is a trip to the connection's thread and back.
             pool(size).test_before_acquire(false).after_connect(|connection, _| {
@@ -119,7 +126,7 @@ impl Store {
         };
         let writers = pool(1).connect(&url).await?;
         let readers = pool(4).connect_lazy(&url)?;
-        let store = Self { dialect: Dialect::Sqlite, readers, writers, owner }.migrated().await?;
+        let store = Self::new(Dialect::Sqlite, readers, writers, owner).migrated().await?;
         // Whoever holds a claim is dead, so there is no need to wait for it to expire.
         store.expire_all_claims().await?;
         Ok(store)
@@ -127,31 +134,12 @@ impl Store {
 
     pub(crate) async fn postgres(url: &str, owner: String) -> Result<Self> {
         let pool = pool(16).connect_lazy(url)?;
-        // The pool would retry until its time is up, and then say only that.
-        sqlx::Connection::close(<sqlx::AnyConnection as sqlx::Connection>::connect(url).await?)
-            .await?;
-        Self { dialect: Dialect::Postgres, readers: pool.clone(), writers: pool, owner }
-            .migrated()
-            .await
+        try_once(url).await?;
+        Self::new(Dialect::Postgres, pool.clone(), pool, owner).migrated().await
     }
 
     async fn migrated(self) -> Result<Self> {
-        let folder = match self.dialect {
-            Dialect::Sqlite => "sqlite/",
-            Dialect::Postgres => "postgres/",
-        };
-        let migrations = Migrations::iter().filter_map(|path| {
-            let (version, name) =
-                path.strip_prefix(folder)?.strip_suffix(".sql")?.split_once('_')?;
-            let sql = String::from_utf8_lossy(&Migrations::get(&path)?.data).into_owned();
-            let (name, sql) = (name.to_owned().into(), AssertSqlSafe(sql).into_sql_str());
-            Some(Migration::new(version.parse().ok()?, name, MigrationType::Simple, sql, false))
-        });
-        match Migrator::with_migrations(migrations.collect()).run(&self.writers).await {
-            Ok(()) => {}
-            Err(MigrateError::VersionMissing(version)) => return Err(Error::TooNew(version)),
-            Err(other) => return Err(Error::Migration(other)),
-        }
+        migrations::run(&mut *self.writers.acquire().await?, self.dialect, |_| true).await?;
         let mut tx = self.write().await?;
         tx.list_earlier_versions().await?;
         tx.commit().await.map(|()| self)
@@ -159,27 +147,29 @@ impl Store {
 
     /// A consistent view of the database, which ends when it is dropped.
     pub(crate) async fn read(&self) -> Result<Tx> {
-        let begin = match self.dialect {
-            Dialect::Sqlite => "BEGIN",
-            Dialect::Postgres => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-        };
-        Ok(Tx::new(self.readers.begin_with(begin).await?, self.dialect))
+        self.begin(false).await
     }
 
     /// A transaction that is rolled back unless it is committed. On PostgreSQL others run beside
     /// it, so take [`Tx::lock_inventory`] or [`Tx::lock_host`] before reading what decides a write.
     pub(crate) async fn write(&self) -> Result<Tx> {
-        let begin = match self.dialect {
-            Dialect::Sqlite => "BEGIN IMMEDIATE",
-            Dialect::Postgres => "BEGIN ISOLATION LEVEL READ COMMITTED",
-        };
-        Ok(Tx::new(self.writers.begin_with(begin).await?, self.dialect))
+        self.begin(true).await
     }
 
     pub(crate) async fn close(&self) {
         self.readers.close().await;
         self.writers.close().await;
     }
+}
+
+fn sqlite_url(file: &Path, mode: &str) -> String {
+    let path = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+    format!("sqlite:{path}?mode={mode}")
+}
+
+/// A pool would retry until its time is up, and then say only that.
+async fn try_once(url: &str) -> Result<()> {
+    Ok(AnyConnection::connect(url).await?.close().await?)
 }
 
 fn pool(size: u32) -> AnyPoolOptions {

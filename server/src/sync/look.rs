@@ -31,7 +31,8 @@ pub(crate) async fn look_if_due(app: App) -> Result<()> {
     let due = async || {
         let sync = app.store.read().await?.sync().await?;
         let is_due = |it: &StoredSync| {
-            it.asked != it.answered || it.status.next_check.is_none_or(|at| at <= app.now())
+            let is_time = it.status.next_check.is_none_or(|at| at <= app.now());
+            it.status.state != State::Paused && (it.asked != it.answered || is_time)
         };
         Result::<_>::Ok(sync.filter(is_due))
     };

@@ -30,7 +30,15 @@ pub async fn status(app: &App, operator: &Operator) -> Result<Option<SyncView>> 
 }
 
 fn view(StoredSync { settings, status, asked, answered, .. }: StoredSync) -> SyncView {
-    SyncView { settings, status, looking: asked != answered }
+    let looking = asked != answered && status.state != State::Paused;
+    SyncView { settings, status, looking }
+}
+
+/// Only a person does this, so a push does not.
+fn resume(sync: &mut StoredSync) {
+    if sync.status.state == State::Paused {
+        sync.status.state = State::Pending;
+    }
 }
 
 pub(crate) fn not_set() -> Error {
@@ -57,6 +65,7 @@ pub async fn configure(app: &App, operator: &Operator, mut settings: Settings) -
     let event =
         SyncEvent::SyncConfigured { url: settings.url.clone(), branch: settings.branch.clone() };
     sync.settings = settings;
+    resume(&mut sync);
     timeline::record(app, &mut tx, Actor::Operator(operator), None, Event::Sync(event)).await?;
     ask(app, tx, sync).await
 }
@@ -82,6 +91,7 @@ pub async fn look_now(app: &App, operator: &Operator, heal: bool) -> Result<Sync
     operator.needs_site(if heal { Level::Admin } else { Level::Operator })?;
     let (tx, mut sync) = lock(app).await?;
     sync.is_forced |= heal;
+    resume(&mut sync);
     ask(app, tx, sync).await
 }
 
@@ -115,7 +125,9 @@ pub async fn reject(app: &App, operator: &Operator, decision: Decision) -> Resul
         ));
     }
     tx.abort_commit(&commit).await?;
-    sync.status.state = State::Aborted;
+    if sync.status.state != State::Paused {
+        sync.status.state = State::Aborted;
+    }
     tx.set_sync(Some(&sync)).await?;
     timeline::record(
         app,
