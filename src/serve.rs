@@ -1,17 +1,24 @@
 //! `lariat serve`: flags, variables and the config file, in that order of precedence.
 
+mod log;
+
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
+    pin::pin,
+    process,
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use lariat_server::{Config, Server, power};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use lariat_server::{CertificateFiles, Config, Server, power};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
 use serde::{Deserialize, Deserializer};
-use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::{filter::Targets, prelude::*};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::oneshot,
+};
 
 /// Also the keys of the config file.
 #[derive(clap::Args, Default, Deserialize)]
@@ -66,20 +73,52 @@ pub(crate) struct Flags {
     #[arg(long, env = "LARIAT_SYNC_ENV", value_name = "NAME", value_delimiter = ',')]
     #[serde(alias = "sync-env", deserialize_with = "one_or_many")]
     sync_env: Vec<String>,
+    /// Your own certificate and its chain, in PEM, for clients that come by a name
+    #[arg(long, env = "LARIAT_TLS_CERT", value_name = "FILE")]
+    #[serde(alias = "tls-cert")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM. Both files are read again when they change
+    #[arg(long, env = "LARIAT_TLS_KEY", value_name = "FILE")]
+    #[serde(alias = "tls-key")]
+    tls_key: Option<PathBuf>,
+    /// How the log on standard error is written [default: text]
+    #[arg(long, env = "LARIAT_LOG_FORMAT", value_name = "FORMAT")]
+    #[serde(alias = "log-format")]
+    log_format: Option<log::Format>,
 }
 
 pub(crate) async fn run(flags: Flags, data_dir: Option<PathBuf>) -> Result<()> {
-    let config = config(flags, data_dir)?;
-    start_logging()?;
-    // A rack that boots at once needs more than the usual 1,024 open files.
+    // A mistake in the file is told by `config`, in the format that is known without the file.
+    let in_file = || read_config(flags.config.as_deref()?).ok()?.log_format;
+    let format = flags.log_format.or_else(in_file).unwrap_or_default();
+    let outcome = match log::start(format) {
+        Ok(()) => serve(flags, data_dir).await,
+        failed => failed,
+    };
+    // To return would be to wait for whatever a thread is still reading or hashing.
+    match outcome {
+        Ok(()) => process::exit(0),
+        Err(error) if format == log::Format::Json => {
+            tracing::error!("{error:#}");
+            process::exit(1)
+        }
+        failed => failed,
+    }
+}
+
+async fn serve(flags: Flags, data_dir: Option<PathBuf>) -> Result<()> {
+    // A rack that boots at once needs more than the usual 1,024 open files. The limits on
+    // connections follow from this, so it comes before them.
     let most = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-
-    let server = Server::start(&config, lariat_web::pages).await?;
+    let config = config(flags, data_dir)?;
+    let mut stop = pin!(told_to_stop()?);
+    let server = tokio::select! {
+        server = Server::start(&config, lariat_web::pages) => server?,
+        () = &mut stop => return Ok(()),
+    };
     tracing::info!("serving at {} and {}", server.url, server.public_urls().join(", "));
     match config.interfaces.as_slice() {
         [] => tracing::info!("DHCP, TFTP and DNS are off: name an interface with --interface"),
@@ -89,13 +128,41 @@ pub(crate) async fn run(flags: Flags, data_dir: Option<PathBuf>) -> Result<()> {
         "for a link to the pages: lariat sign-in --data-dir {}",
         config.data_dir.display()
     );
-    let stop = async {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+    tell_systemd(NotifyState::Ready);
+    server.run_until(stop).await?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Ready at the first SIGTERM or SIGINT. A second ends the process.
+fn told_to_stop() -> Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (stop, told) = oneshot::channel();
+    tokio::spawn(async move {
+        let mut stop = Some(stop);
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            let Some(stop) = stop.take() else {
+                tracing::warn!("stopping at once");
+                process::exit(1)
+            };
+            tracing::info!("stopping: a second signal ends the requests under way");
+            tell_systemd(NotifyState::Stopping);
+            _ = stop.send(());
         }
-    };
-    Ok(server.run_until(stop).await?)
+    });
+    Ok(async { _ = told.await })
+}
+
+/// It does nothing unless systemd asked.
+fn tell_systemd(state: NotifyState<'_>) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!(%error, "cannot reach systemd at NOTIFY_SOCKET");
+    }
 }
 
 pub(crate) fn config(flags: Flags, data_dir: Option<PathBuf>) -> Result<Config> {
@@ -108,6 +175,11 @@ pub(crate) fn config(flags: Flags, data_dir: Option<PathBuf>) -> Result<Config> 
     let gap = flags.power_gap.or(file.power_gap).unwrap_or(1.0);
     let longest_gap = power::Settings::LONGEST_GAP.as_secs_f64();
     ensure!((0.0..=longest_gap).contains(&gap), "--power-gap takes 0 to {longest_gap} seconds");
+    let certificate = match (flags.tls_cert.or(file.tls_cert), flags.tls_key.or(file.tls_key)) {
+        (Some(chain), Some(key)) => Some(CertificateFiles { chain, key }),
+        (None, None) => None,
+        _ => bail!("--tls-cert and --tls-key go together: give both"),
+    };
     Ok(Config {
         data_dir: data_dir.or(file.data_dir).unwrap_or_else(|| crate::DEFAULT_DATA_DIR.into()),
         interfaces: either(flags.interface, file.interface),
@@ -123,6 +195,8 @@ pub(crate) fn config(flags: Flags, data_dir: Option<PathBuf>) -> Result<Config> 
             gap: Duration::from_secs_f64(gap),
             bmc_ca: flags.bmc_ca.or(file.bmc_ca),
         },
+        certificate,
+        limits: Default::default(),
     })
 }
 
@@ -134,7 +208,8 @@ fn read_config(path: &Path) -> Result<Flags> {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         anyhow!("{}, line {}: {}", path.display(), before.split('\n').count(), error.message())
     })?;
-    for relative in [&mut flags.data_dir, &mut flags.bmc_ca].into_iter().flatten() {
+    let paths = [&mut flags.data_dir, &mut flags.bmc_ca, &mut flags.tls_cert, &mut flags.tls_key];
+    for relative in paths.into_iter().flatten() {
         *relative = path.with_file_name("").join(&*relative);
     }
     Ok(flags)
@@ -153,14 +228,7 @@ fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         .collect()
 }
 
-/// To standard error. LARIAT_LOG sets the level of Lariat's own messages.
+/// As text, for the agent.
 pub(crate) fn start_logging() -> Result<()> {
-    let level = std::env::var("LARIAT_LOG").unwrap_or_else(|_| "info".into());
-    let level: tracing::Level =
-        level.parse().context("LARIAT_LOG is one of error, warn, info and debug")?;
-    // Libraries' own debug messages may quote what is sent, secrets too.
-    let filter = Targets::new().with_default(tracing::Level::ERROR).with_target("lariat", level);
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    tracing_subscriber::registry().with(lines).with(filter).init();
-    Ok(())
+    log::start(log::Format::Text)
 }

@@ -4,7 +4,7 @@
 use lariat_dhcp::Silence;
 use lariat_model::lifecycle::{Build, Grant, Outcome};
 use prometheus_client::{
-    metrics::{counter::Counter, family::Family, histogram::Histogram},
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
 };
 
@@ -13,7 +13,7 @@ use crate::Error;
 const BUILD_SECONDS: [f64; 11] =
     [30., 60., 120., 180., 300., 450., 600., 900., 1_800., 3_600., 7_200.];
 /// Those of [`Counters::dhcp_silence`], then those of [`Counters::dhcp_dropped`].
-const SILENCES: [&str; 13] = [
+const SILENCES: [&str; 14] = [
     "unknown_mac",
     "wrong_network",
     "other_server_chosen",
@@ -27,6 +27,7 @@ const SILENCES: [&str; 13] = [
     "throttled",
     "not_stored",
     "leased_elsewhere",
+    "fellow_chosen",
 ];
 
 /// Why a packet got no answer, where that was not for [`lariat_dhcp::answer`] to say.
@@ -38,7 +39,21 @@ pub(crate) enum Dropped {
     NotStored,
     /// Another server had given the address out.
     LeasedElsewhere,
+    /// The client took the offer of another server on the same database.
+    FellowChosen,
 }
+
+/// Why a client of the web ports was turned away.
+#[derive(Clone, Copy)]
+pub(crate) enum Refused {
+    Connections,
+    NoRoom,
+    TooLarge,
+    TooSlow,
+}
+
+/// By [`Refused`].
+const REFUSALS: [&str; 4] = ["too_many_connections", "no_room", "too_large", "too_slow"];
 
 type By<const N: usize> = Family<[(&'static str, &'static str); N], Counter>;
 
@@ -49,6 +64,11 @@ pub(crate) struct Counters {
     dhcp_silences: By<1>,
     bmc_sessions: Counter,
     bmc_errors: By<1>,
+    refusals: By<1>,
+    connections: Family<[(&'static str, &'static str); 1], Gauge>,
+    /// When the operator's certificate expires, or 0 if there is none.
+    pub(crate) certificate_expiry: Gauge,
+    pub(crate) certificate_is_stale: Gauge,
 }
 
 /// Each series begins at 0: Prometheus sees no increase in one that appears with 1.
@@ -68,6 +88,10 @@ impl Default for Counters {
             dhcp_silences: by_reason(&SILENCES),
             bmc_sessions: Counter::default(),
             bmc_errors: by_reason(&["login_refused", "unreachable", "other"]),
+            refusals: by_reason(&REFUSALS),
+            connections: Family::default(),
+            certificate_expiry: Gauge::default(),
+            certificate_is_stale: Gauge::default(),
         }
     }
 }
@@ -113,6 +137,7 @@ impl Counters {
             Dropped::Throttled => "throttled",
             Dropped::NotStored => "not_stored",
             Dropped::LeasedElsewhere => "leased_elsewhere",
+            Dropped::FellowChosen => "fellow_chosen",
         });
     }
 
@@ -136,6 +161,14 @@ impl Counters {
         self.bmc_errors.get_or_create(&[("reason", reason)]).inc();
     }
 
+    pub(crate) fn refused(&self, why: Refused) {
+        self.refusals.get_or_create(&[("reason", REFUSALS[why as usize])]).inc();
+    }
+
+    pub(crate) fn connections(&self, with_tls: bool) -> Gauge {
+        self.connections.get_or_create(&[("port", if with_tls { "https" } else { "http" })]).clone()
+    }
+
     pub(crate) fn register(&self, registry: &mut Registry) {
         registry.register("builds", "Grants that ended on this server", self.builds.clone());
         registry.register(
@@ -155,5 +188,23 @@ impl Counters {
             self.bmc_sessions.clone(),
         );
         registry.register("bmc_errors", "Those sessions that failed", self.bmc_errors.clone());
+        registry.register(
+            "http_refusals",
+            "Requests and connections that were over a limit",
+            self.refusals.clone(),
+        );
+        registry.register("connections", "Open connections", self.connections.clone());
+        if self.certificate_expiry.get() != 0 {
+            registry.register(
+                "certificate_expiry_timestamp_seconds",
+                "When the certificate of --tls-cert that is in use expires",
+                self.certificate_expiry.clone(),
+            );
+            registry.register(
+                "certificate_reload_failed",
+                "1 while its files hold a pair that cannot be used",
+                self.certificate_is_stale.clone(),
+            );
+        }
     }
 }

@@ -4,8 +4,10 @@
 //! operation calls only those that are listed after it.
 
 // The process.
+pub mod backup;
 mod data_dir;
 pub mod doctor;
+mod housekeeping;
 mod serve;
 mod sockets;
 mod worker;
@@ -17,6 +19,7 @@ mod dhcp;
 mod dns;
 mod foreman;
 mod http;
+mod metrics;
 mod tftp;
 mod unattended;
 
@@ -61,6 +64,8 @@ pub mod images;
 pub mod artifacts;
 mod ipam;
 
+pub mod servers;
+
 mod clients;
 
 pub mod access;
@@ -68,6 +73,7 @@ pub mod timeline;
 
 // What operations share.
 mod app;
+mod counters;
 mod error;
 mod site;
 
@@ -76,6 +82,7 @@ mod blobs;
 mod bmc;
 mod download;
 mod executable;
+mod heap;
 mod loaders;
 mod outbound;
 mod pki;
@@ -88,6 +95,6 @@ mod tests;
 
 pub use app::App;
 pub use error::{Error, Result};
-pub use http::Peer;
-pub use pki::install_crypto;
+pub use http::{Limits, Peer, make_room};
+pub use pki::{CertificateFiles, install_crypto};
 pub use serve::{Config, Server, StartError};

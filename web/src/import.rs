@@ -4,10 +4,7 @@ use askama::Template;
 use axum::{
     Router,
     body::Bytes,
-    extract::{
-        DefaultBodyLimit, Multipart,
-        multipart::{MultipartError, MultipartRejection},
-    },
+    extract::{DefaultBodyLimit, FromRequest, Multipart, Request, multipart::MultipartError},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
     routing::get,
@@ -17,7 +14,7 @@ use lariat_model::{
     import::{Format, ImportReply, ImportRequest, Imported, LARGEST_FILE, too_large},
     text,
 };
-use lariat_server::{App, Error, import, inventory};
+use lariat_server::{App, Error, import, inventory, make_room};
 
 use crate::{
     format::{Count, Message},
@@ -29,12 +26,12 @@ use crate::{
 /// A browser takes seconds to lay out more.
 const MOST_SHOWN: usize = 1_000;
 const LONGEST_FIELD: usize = 255;
+/// Room for a file, and for the one before it in base64.
+const LARGEST: usize = LARGEST_FILE + LARGEST_FILE.div_ceil(3) * 4 + LARGEST_FORM;
 
 pub(crate) fn routes() -> Router<App> {
-    // Room for a file, and for the one before it in base64.
-    let limit = DefaultBodyLimit::max(LARGEST_FILE + LARGEST_FILE.div_ceil(3) * 4 + LARGEST_FORM);
     Router::new()
-        .route("/import", get(blank).post(send).layer(limit))
+        .route("/import", get(blank).post(send).layer(DefaultBodyLimit::max(LARGEST)))
         .route("/hosts.csv", get(export))
 }
 
@@ -77,10 +74,8 @@ async fn blank(visitor: Visitor) -> Result<Response> {
     show_form(&visitor, Form::default(), None).await
 }
 
-async fn send(
-    visitor: Visitor,
-    parts: std::result::Result<Multipart, MultipartRejection>,
-) -> Result<Response> {
+async fn send(visitor: Visitor, request: Request) -> Result<Response> {
+    let parts = Multipart::from_request(make_room(request, LARGEST).await?, &()).await;
     let form = Form::read(&visitor, parts.map_err(|_| foreign_form())?).await?;
     if form.back {
         return show_form(&visitor, form, None).await;

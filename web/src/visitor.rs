@@ -13,6 +13,7 @@ use lariat_model::{Size, access::Level};
 use lariat_server::{
     App, Peer,
     access::{self, Operator, Session},
+    make_room,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -130,6 +131,7 @@ pub(crate) fn foreign_form() -> Trouble {
 }
 
 pub(crate) async fn form_body(request: Request) -> Result<Bytes> {
+    let request = make_room(request, LARGEST_FORM).await?;
     Bytes::from_request(request, &()).await.map_err(|rejection| match rejection.status() {
         status @ StatusCode::PAYLOAD_TOO_LARGE => {
             Trouble::new(status, format!("A form may have {} at most.", Size(LARGEST_FORM as u64)))

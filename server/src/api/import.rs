@@ -3,10 +3,7 @@
 use axum::{
     Json, Router,
     body::Bytes,
-    extract::{
-        DefaultBodyLimit, Query, State,
-        rejection::{BytesRejection, QueryRejection},
-    },
+    extract::{DefaultBodyLimit, FromRequest, Query, Request, State, rejection::QueryRejection},
     http::{StatusCode, header},
     response::IntoResponse,
     routing::{get, post},
@@ -17,7 +14,7 @@ use lariat_model::{
 };
 
 use super::paging::Paging;
-use crate::{App, Error, Result, access::Operator, import};
+use crate::{App, Error, Result, access::Operator, http::make_room, import};
 
 pub(super) fn routes() -> Router<App> {
     Router::new()
@@ -29,10 +26,11 @@ async fn upload(
     State(app): State<App>,
     operator: Operator,
     query: Result<Query<ImportRequest>, QueryRejection>,
-    file: Result<Bytes, BytesRejection>,
+    file: Request,
 ) -> Result<Json<ImportReply>> {
     let Query(request) =
         query.map_err(|refusal| Error::Invalid(text::line(&refusal.body_text(), 500)))?;
+    let file = Bytes::from_request(make_room(file, LARGEST_FILE).await?, &()).await;
     let file = file.map_err(|refusal| match refusal.status() {
         StatusCode::PAYLOAD_TOO_LARGE => Error::TooLarge(too_large()),
         _ => Error::Invalid("the file broke off: send it again".into()),

@@ -1,9 +1,10 @@
 //! List, GET, PUT and DELETE for each kind in the inventory, and `apply` for many at once.
 
-use std::{fmt::Display, net::IpAddr, str::FromStr};
+use std::{fmt::Display, net::IpAddr, str::FromStr, sync::OnceLock};
 
 use axum::{
     Json, Router,
+    body::Bytes,
     extract::{Query, Request, State},
     http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Response},
@@ -26,7 +27,7 @@ use crate::{
     App, Error, Result,
     access::Operator,
     artifacts,
-    http::{Body, Parsed, Path, from_json, read_json},
+    http::{Parsed, Path, from_json, once, read_json},
     inventory::{self, Edit, Expected, Precondition, Renames},
     roles,
 };
@@ -36,6 +37,8 @@ const LARGEST_ITEM: usize = 1 << 20;
 const LARGEST_ROLE: usize = 8 << 20;
 /// Room for 50,000 hosts.
 const LARGEST_INVENTORY: usize = 32 << 20;
+
+static SCHEMA: OnceLock<Bytes> = OnceLock::new();
 
 pub(super) fn routes() -> Router<App> {
     Router::new()
@@ -52,7 +55,7 @@ pub(super) fn routes() -> Router<App> {
         .route("/export", get(export))
         .route("/sources", get(sources))
         // Editors fetch it, and have no token.
-        .route("/inventory.schema.json", get(async || Json(schema(false))))
+        .route("/inventory.schema.json", get(async || once(&SCHEMA, || schema(false))))
         .route("/reserved-addresses/{address}", delete(release))
 }
 
@@ -171,8 +174,9 @@ async fn put<R: Resource>(
     headers: HeaderMap,
     request: Request,
 ) -> Result<(StatusCode, Response)> {
+    operator.needs(Level::Operator)?;
     let largest = if R::KIND == Kind::Role { LARGEST_ROLE } else { LARGEST_ITEM };
-    let mut fields: Map<String, Value> = read_json(request.into_body(), largest).await?;
+    let mut fields: Map<String, Value> = read_json(request, largest).await?;
     let id = fields.get("id").and_then(Value::as_i64);
     api::keep_declared(R::KIND, &mut fields);
     let mut edit = Edit { only_if: precondition(R::KIND, &name, &headers), ..Edit::default() };
@@ -222,8 +226,11 @@ async fn apply(
     State(app): State<App>,
     operator: Operator,
     uri: Uri,
-    Body(declare): Body<Inventory, LARGEST_INVENTORY>,
+    request: Request,
 ) -> Result<Json<Applied>> {
+    // The operation would refuse too, but only after a large body had been read.
+    operator.needs(Level::Operator)?;
+    let declare = read_json(request, LARGEST_INVENTORY).await?;
     inventory::edit(&app, &operator, Edit::applying(declare, terms(&uri)?)).await.map(Json)
 }
 
@@ -231,8 +238,10 @@ async fn plan(
     State(app): State<App>,
     operator: Operator,
     uri: Uri,
-    Body(declare): Body<Inventory, LARGEST_INVENTORY>,
+    request: Request,
 ) -> Result<Json<Preview>> {
+    operator.needs_site(Level::Operator)?;
+    let declare = read_json(request, LARGEST_INVENTORY).await?;
     inventory::preview(&app, &operator, Edit::applying(declare, terms(&uri)?)).await.map(Json)
 }
 

@@ -2,8 +2,7 @@
 
 use axum::{
     Json,
-    body::Body,
-    extract::{Path, State},
+    extract::{Path, Request, State},
 };
 use lariat_model::api::{BootDevice, BootRequest, Power, PowerAction};
 use serde_json::{Value, json};
@@ -12,8 +11,8 @@ use super::{Result, listing::Listing, operator};
 use crate::{App, Error, access::Tool, http::read_json, inventory, power};
 
 /// Rails takes a parameter from the body or from the query.
-async fn parameter(key: &str, query: &Listing, body: Body) -> Result<String> {
-    let body: Value = read_json(body, 64 << 10).await?;
+async fn parameter(key: &str, query: &Listing, request: Request) -> Result<String> {
+    let body: Value = read_json(request, 64 << 10).await?;
     Ok(body[key].as_str().unwrap_or(query.get(key)).to_lowercase())
 }
 
@@ -40,9 +39,9 @@ pub(super) async fn switch(
     tool: Tool,
     Path(id): Path<String>,
     query: Listing,
-    body: Body,
+    request: Request,
 ) -> Result<Json<Value>> {
-    let (operator, word) = (operator(&tool)?, parameter("power_action", &query, body).await?);
+    let (operator, word) = (operator(&tool)?, parameter("power_action", &query, request).await?);
     let host = inventory::host_as_foreman_knows_it(&app, &tool, &id).await?;
     let action = match word.as_str() {
         "on" | "start" => PowerAction::On,
@@ -69,9 +68,9 @@ pub(super) async fn boot(
     tool: Tool,
     Path(id): Path<String>,
     query: Listing,
-    body: Body,
+    request: Request,
 ) -> Result<Json<Value>> {
-    let (operator, word) = (operator(&tool)?, parameter("device", &query, body).await?);
+    let (operator, word) = (operator(&tool)?, parameter("device", &query, request).await?);
     let host = inventory::host_as_foreman_knows_it(&app, &tool, &id).await?;
     let device = match word.as_str() {
         "disk" => BootDevice::Disk,

@@ -1,6 +1,10 @@
 //! Facts and config reports, from Puppet and Ansible.
 
-use axum::{Json, body::Body, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    extract::{Request, State},
+    http::StatusCode,
+};
 use lariat_model::report::{Counts, Item, Reporter, Run, Status};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -21,9 +25,9 @@ struct Facts {
 pub(super) async fn facts(
     State(app): State<App>,
     tool: Tool,
-    body: Body,
+    request: Request,
 ) -> Result<(StatusCode, Json<Value>)> {
-    let Facts { name, certname, facts } = read_json(body, facts::LARGEST).await?;
+    let Facts { name, certname, facts } = read_json(request, facts::LARGEST).await?;
     let names: Vec<&str> = certname.iter().chain(&name).map(String::as_str).collect();
     if names.is_empty() {
         return Err(
@@ -67,9 +71,9 @@ struct Counters {
 pub(super) async fn report(
     State(app): State<App>,
     tool: Tool,
-    body: Body,
+    request: Request,
 ) -> Result<(StatusCode, Json<Value>)> {
-    let Upload { config_report: report } = read_json(body, LARGEST_REPORT).await?;
+    let Upload { config_report: report } = read_json(request, LARGEST_REPORT).await?;
     let is_ansible = report.reporter.as_deref() == Some("ansible");
     let reporter = if is_ansible { Reporter::Ansible } else { Reporter::Puppet };
     let host = reports::upload(&app, &tool, &report.host, reporter, run(&report)).await?;

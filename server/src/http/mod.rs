@@ -1,26 +1,34 @@
 //! The two web ports, and what all routes on them share.
 
+mod connection;
 pub(crate) mod files;
+mod gate;
+mod json;
 mod listener;
+mod pace;
 mod problem;
+mod room;
+mod socket;
 
-use std::{net::IpAddr, time::Duration};
+use std::{net::IpAddr, sync::OnceLock};
 
 use axum::{
     Extension, Router,
+    body::Bytes,
     extract::{Request, State},
+    http::header,
     middleware::{self, Next},
     response::{IntoResponse, Response},
-    routing::get,
 };
+pub(crate) use gate::Gate;
+pub use gate::Limits;
+pub(crate) use json::{Body, from_json, read_json};
 pub(crate) use listener::serve;
-pub(crate) use problem::{Body, Parsed, Path, from_json, problem, read_json};
-use tower_http::timeout::RequestBodyTimeoutLayer;
+pub(crate) use problem::{Parsed, Path, problem};
+pub use room::make_room;
+use serde::Serialize;
 
-use crate::{App, Error, Result, api, boot, foreman, pki::ClientCertificate, unattended};
-
-/// How long a sender may stall in the middle of a body.
-const BODY_STALL: Duration = Duration::from_secs(30);
+use crate::{App, Error, api, boot, foreman, metrics, pki::ClientCertificate, unattended};
 
 /// The other end of a request's connection.
 #[derive(Debug, Clone, Copy)]
@@ -32,20 +40,19 @@ pub struct Peer {
 
 /// What the HTTP port carries, and what the HTTPS port does.
 pub(crate) fn routers(app: &App, pages: Router) -> (Router, Router) {
-    let health = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
-    let shared = health.with_state(app.clone()).merge(unattended::routes(app));
+    let shared = metrics::routes(app).merge(unattended::routes(app));
     let operators = api::routes().merge(foreman::routes()).with_state(app.clone()).merge(pages);
 
     let local = operators.clone().layer(middleware::from_fn_with_state(app.clone(), loopback_only));
     let plain = local.merge(boot::routes(app)).merge(shared.clone());
     let secure = operators.merge(api::agent::routes().with_state(app.clone())).merge(shared);
-    let limit = RequestBodyTimeoutLayer::new(BODY_STALL);
-    (plain.layer(limit.clone()), secure.layer(limit))
+    (plain, secure)
 }
 
-async fn ready(State(app): State<App>) -> Result<&'static str> {
-    app.store.read().await?.directory_revision().await?;
-    Ok("ok\n")
+/// A large document that anyone may ask for, and that all replies share.
+pub(crate) fn once<T: Serialize>(kept: &OnceLock<Bytes>, make: impl FnOnce() -> T) -> Response {
+    let json = kept.get_or_init(|| serde_json::json!(make()).to_string().into());
+    ([(header::CONTENT_TYPE, "application/json")], json.clone()).into_response()
 }
 
 /// Tokens and cookies must not cross a network in the clear.

@@ -4,12 +4,11 @@ use std::str::FromStr;
 
 use axum::{
     Json,
-    extract::{FromRequest, FromRequestParts, Request},
+    extract::FromRequestParts,
     http::{StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
-use futures_util::StreamExt;
-use lariat_model::{Invalid, Size, api::Problem, text};
+use lariat_model::{Invalid, api::Problem};
 use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
@@ -38,8 +37,7 @@ impl IntoResponse for Error {
 }
 
 pub(crate) fn problem(status: StatusCode, detail: String) -> Response {
-    let title = status.canonical_reason().unwrap_or_default().into();
-    let document = Json(Problem { title, status: status.as_u16(), detail });
+    let document = Json(document(status, detail));
     let mut response =
         (status, [(header::CONTENT_TYPE, "application/problem+json")], document).into_response();
     if status == StatusCode::UNAUTHORIZED {
@@ -50,61 +48,19 @@ pub(crate) fn problem(status: StatusCode, detail: String) -> Response {
     response
 }
 
-/// A JSON body of at most `LIMIT` bytes. No body at all is read as `{}`.
-pub(crate) struct Body<T, const LIMIT: usize = { 64 << 10 }>(pub(crate) T);
-
-impl<S: Sync, T: DeserializeOwned, const LIMIT: usize> FromRequest<S> for Body<T, LIMIT> {
-    type Rejection = Error;
-
-    async fn from_request(request: Request, _: &S) -> Result<Self> {
-        read_json(request.into_body(), LIMIT).await.map(Self)
-    }
+/// A whole reply, for a connection on which there is no request to answer.
+pub(super) fn last_word(status: StatusCode, detail: String) -> String {
+    let body = serde_json::json!(document(status, detail)).to_string();
+    format!(
+        "HTTP/1.1 {status}\r\nContent-Type: application/problem+json\r\nContent-Length: {}\r\n\
+         Connection: close\r\n\r\n{body}",
+        body.len()
+    )
 }
 
-pub(crate) async fn read_json<T: DeserializeOwned>(
-    body: axum::body::Body,
-    limit: usize,
-) -> Result<T> {
-    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
-    while let Some(chunk) = chunks.next().await {
-        bytes.extend_from_slice(
-            &chunk.map_err(|error| Error::Invalid(format!("the body broke off: {error}")))?,
-        );
-        if bytes.len() > limit {
-            return Err(Error::TooLarge(format!(
-                "this route takes a body of {} at most",
-                Size(limit as u64)
-            )));
-        }
-    }
-    let json = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes) {
-        [] => b"{}",
-        json => json,
-    };
-    // serde_json stops at 128 levels of nesting.
-    let mut reader = serde_json::Deserializer::from_slice(json);
-    let value = from_json(&mut reader)?;
-    reader
-        .end()
-        .map(|()| value)
-        .map_err(|error| Error::Invalid(format!("the body is not JSON: {error}")))
-}
-
-/// The error names the field.
-pub(crate) fn from_json<'de, T, D>(json: D) -> Result<T>
-where
-    T: DeserializeOwned,
-    D: serde::Deserializer<'de, Error = serde_json::Error>,
-{
-    serde_path_to_error::deserialize(json).map_err(|error| {
-        let (path, cause) = (error.path().to_string(), error.inner());
-        let message = match path.as_str() {
-            _ if !cause.is_data() => format!("the body is not JSON: {cause}"),
-            "." => cause.to_string(),
-            _ => format!("`{path}`: {cause}"),
-        };
-        Error::Invalid(text::line(&message, 1_000))
-    })
+fn document(status: StatusCode, detail: String) -> Problem {
+    let title = status.canonical_reason().unwrap_or_default().into();
+    Problem { title, status: status.as_u16(), detail }
 }
 
 /// A route's one parameter.

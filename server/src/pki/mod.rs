@@ -1,6 +1,7 @@
 //! The server's own CA, which signs for the server, its agents and its clients, and the roles' CAs,
 //! which the server trusts for nothing.
 
+mod supplied;
 mod tls;
 
 use std::net::IpAddr;
@@ -13,6 +14,8 @@ use rcgen::{
     SanType,
 };
 use secrecy::{ExposeSecret, SecretString};
+pub use supplied::CertificateFiles;
+pub(crate) use supplied::Supplied;
 pub use tls::install_crypto;
 pub(crate) use tls::server_config;
 

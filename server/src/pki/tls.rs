@@ -22,7 +22,7 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-use super::{Ca, ClientCertificate, DAY, SERVER_DAYS};
+use super::{Ca, ClientCertificate, DAY, SERVER_DAYS, Supplied};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -35,45 +35,64 @@ pub fn install_crypto() {
     let _already_installed = rustls::crypto::ring::default_provider().install_default();
 }
 
-pub(crate) fn server_config(ca: Arc<Ca>, addresses: Vec<IpAddr>) -> Result<ServerConfig, Failure> {
+pub(crate) fn server_config(
+    ca: Arc<Ca>,
+    addresses: Vec<IpAddr>,
+    supplied: Option<Arc<Supplied>>,
+) -> Result<ServerConfig, Failure> {
     let provider = CryptoProvider::get_default().ok_or("no crypto provider")?.clone();
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(ca.pem().as_bytes())?)?;
     let chain =
         WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
-    let current = Mutex::new(issue(&ca, &addresses)?);
+    let current = Mutex::new(issue(&ca, &addresses, Timestamp::now())?);
     Ok(ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(Arc::new(EvenIfExpired(chain)))
-        .with_cert_resolver(Arc::new(ServerCertificate { ca, addresses, current })))
+        .with_cert_resolver(Arc::new(ServerCertificate { ca, addresses, current, supplied })))
 }
 
-/// Lives in memory alone, and is replaced at half of its life.
+/// The server's own lives in memory alone, and is replaced at half of its life.
 struct ServerCertificate {
     ca: Arc<Ca>,
     addresses: Vec<IpAddr>,
     current: Mutex<(Timestamp, Arc<CertifiedKey>)>,
+    supplied: Option<Arc<Supplied>>,
 }
 
-fn issue(ca: &Ca, addresses: &[IpAddr]) -> Result<(Timestamp, Arc<CertifiedKey>), Failure> {
-    let (now, key) = (Timestamp::now(), KeyPair::generate()?);
+fn issue(
+    ca: &Ca,
+    addresses: &[IpAddr],
+    now: Timestamp,
+) -> Result<(Timestamp, Arc<CertifiedKey>), Failure> {
+    let key = KeyPair::generate()?;
     let certificate = ca.sign_server(&key, addresses, now)?.der().clone();
     let key = any_supported_type(&PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
     Ok((now, Arc::new(CertifiedKey::new(vec![certificate], key))))
 }
 
 impl ResolvesServerCert for ServerCertificate {
-    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+    /// Those who trust only Lariat's CA come by address, and TLS sends no name for an address.
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(match (&self.supplied, hello.server_name()) {
+            (Some(supplied), Some(name)) if name != "localhost" => supplied.key(),
+            _ => self.own(Timestamp::now()),
+        })
+    }
+}
+
+impl ServerCertificate {
+    fn own(&self, now: Timestamp) -> Arc<CertifiedKey> {
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
-        let age = Timestamp::now().duration_since(current.0);
+        let age = now.duration_since(current.0);
         // A negative age means that the clock was wrong when the server started.
         if !(-DAY..SERVER_DAYS / 2 * DAY).contains(&age) {
-            match issue(&self.ca, &self.addresses) {
+            match issue(&self.ca, &self.addresses, now) {
                 Ok(renewed) => *current = renewed,
                 Err(error) => tracing::error!(%error, "could not renew the server's certificate"),
             }
         }
-        Some(current.1.clone())
+        current.1.clone()
     }
 }
 
@@ -133,5 +152,35 @@ impl ClientCertVerifier for EvenIfExpired {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.0.supported_verify_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::client::{WebPkiServerVerifier, danger::ServerCertVerifier};
+
+    use super::*;
+
+    #[test]
+    fn the_servers_certificate_is_renewed_at_half_of_its_life_and_when_the_clock_goes_back() {
+        install_crypto();
+        let (start, address) = (Timestamp::now(), IpAddr::from([198, 18, 0, 1]));
+        let (pem, key) = Ca::generate("Test", start - 30 * DAY).unwrap();
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(pem.as_bytes()).unwrap()).unwrap();
+        let client = WebPkiServerVerifier::builder(roots.into()).build().unwrap();
+        let ca = Arc::new(Ca::load(pem, &key).unwrap());
+        let current = issue(&ca, &[address], start).unwrap().into();
+        let server = ServerCertificate { ca, addresses: vec![address], current, supplied: None };
+
+        let mut last = server.own(start).cert[0].clone();
+        for (day, is_new) in [(181, false), (183, true), (184, false), (900, true), (-20, true)] {
+            let now = start + day * DAY;
+            let shown = server.own(now).cert[0].clone();
+            let time = UnixTime::since_unix_epoch(Duration::from_secs(now.as_second() as u64));
+            client.verify_server_cert(&shown, &[], &address.into(), &[], time).unwrap();
+            assert_eq!(shown != last, is_new, "on day {day}");
+            last = shown;
+        }
     }
 }

@@ -1,0 +1,112 @@
+//! Memory for requests' bodies. A body that has no room waits unread, and so costs nothing.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use axum::{body::HttpBody, extract::Request};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::gate::{Client, Pass};
+use crate::{Error, Result, counters::Refused};
+
+/// A body this small takes no more than its connection does, and never waits.
+const SMALL: usize = 16 << 10;
+const SMALL_WHEN_PARSED: usize = 256 << 10;
+/// For all bodies together, as [`super::json::weight`] reckons them.
+pub(super) const MOST_PARSED: usize = 192 << 20;
+/// No route takes more from a stranger.
+const STRANGERS_LIMIT: usize = 64 << 10;
+
+/// Each has room of its own, so that neither strangers nor machines can keep an operator waiting.
+#[derive(Clone, Copy)]
+enum Lane {
+    Anyone,
+    Agents,
+    Operators,
+}
+
+/// By [`Lane`].
+const BYTES: [usize; 3] = [8 << 20, 32 << 20, 64 << 20];
+
+pub(super) struct Room {
+    lanes: [Arc<Semaphore>; 3],
+    parsed: Arc<Semaphore>,
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        let lanes = BYTES.map(|bytes| Semaphore::new(bytes).into());
+        Self { lanes, parsed: Semaphore::new(MOST_PARSED).into() }
+    }
+}
+
+/// One client's half of each lane.
+pub(super) struct Share([Arc<Semaphore>; 3]);
+
+impl Default for Share {
+    fn default() -> Self {
+        Self(BYTES.map(|bytes| Semaphore::new(bytes / 2).into()))
+    }
+}
+
+/// An extension of each request. The room that it takes is held until the request is answered.
+pub(super) struct Ticket {
+    pass: Arc<Pass>,
+    held: Mutex<Vec<OwnedSemaphorePermit>>,
+}
+
+impl Ticket {
+    pub(super) fn new(pass: Arc<Pass>) -> Arc<Self> {
+        Arc::new(Self { pass, held: Mutex::default() })
+    }
+
+    pub(super) fn of(request: &Request) -> Option<Arc<Self>> {
+        request.extensions().get().cloned()
+    }
+
+    pub(super) async fn room_to_parse(&self, weight: usize) -> Result<()> {
+        match weight {
+            ..=SMALL_WHEN_PARSED => Ok(()),
+            _ => self.take(&[&self.pass.gate.room.parsed], weight).await,
+        }
+    }
+
+    async fn room_to_read(&self, bytes: usize, limit: usize) -> Result<()> {
+        let Pass { gate, client, share } = &*self.pass;
+        let lane = match client {
+            _ if limit <= STRANGERS_LIMIT => Lane::Anyone,
+            Client::Key(_) => Lane::Agents,
+            Client::Address(_) => Lane::Operators,
+        } as usize;
+        self.take(&[&share.0[lane], &gate.room.lanes[lane]], bytes.min(BYTES[lane] / 2)).await
+    }
+
+    async fn take(&self, from: &[&Arc<Semaphore>], bytes: usize) -> Result<()> {
+        let taking = async {
+            for &room in from {
+                let permit = room.clone().acquire_many_owned(bytes as u32).await;
+                self.held.lock().unwrap_or_else(PoisonError::into_inner).extend(permit);
+            }
+        };
+        let gate = &self.pass.gate;
+        // Boxed, or it would take room in every request's future.
+        Box::pin(tokio::time::timeout(gate.limits.queue, taking)).await.map_err(|_| {
+            gate.app.counters.refused(Refused::NoRoom);
+            Error::Unavailable("too many large requests are under way: try again".into())
+        })
+    }
+}
+
+/// Waits until the body may be read into memory, by a route that will read `limit` bytes at most.
+/// A route that takes over 64 KiB must know its caller first.
+pub async fn make_room(request: Request, limit: usize) -> Result<Request> {
+    let bytes = length(&request).unwrap_or(limit).min(limit);
+    if let Some(ticket) = Ticket::of(&request).filter(|_| bytes > SMALL) {
+        ticket.room_to_read(bytes, limit).await?;
+    }
+    Ok(request)
+}
+
+/// None for a body in chunks.
+pub(super) fn length(request: &Request) -> Option<usize> {
+    request.body().size_hint().exact().map(|bytes| bytes.try_into().unwrap_or(usize::MAX))
+}
