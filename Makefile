@@ -47,6 +47,8 @@ test: lint quick api pages scenarios
 
 test-all: SCENARIOS := slow
 test-all: check-containers check-package cargo-install test
+	@# Those that wait out the real limits on slow requests.
+	cargo test --locked --workspace --test cli -- --ignored
 
 # Tests that need neither root nor QEMU.
 quick:
