@@ -20,12 +20,12 @@ pub(super) enum Ending {
 }
 
 pub(super) async fn run(machine: &Machine, files: Files) -> Result<Ending> {
-    let mut client = Client::new(machine, &files)?;
+    let mut client = Client::new(machine, &files);
     let token = files.config.token.clone().context("the agent has no token")?;
     let enroll = Enroll { token, csr: files.signing_request()? };
     loop {
         match client.call(Step::Enroll, routes::ENROLL, &enroll).await {
-            Ok(certificate) => break client.adopt(certificate)?,
+            Ok(certificate) => break client.adopt(certificate),
             Err(_) => sleep(machine.jittered(AFTER_REFUSAL)).await,
         }
     }

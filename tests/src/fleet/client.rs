@@ -1,10 +1,10 @@
-//! The agent's calls, with the timeouts, the retries and the order of servers of `agent::client`.
+//! The agent's calls, with the timeouts and the retries of `agent::client`.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use lariat_model::Digest;
 use lariat_model::agent::{Certificate, CheckIn, Config, Executable, Orders, Stage, files, routes};
 use lariat_model::inventory::Architecture;
@@ -13,11 +13,15 @@ use reqwest::StatusCode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::OnceCell;
 use tokio::time::sleep;
 
+use super::rota::{Failures, Rota, Turn};
 use super::{Machine, Step, http, ignition, lock};
 
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
+const HASTY_CONNECT: Duration = Duration::from_secs(3);
+const PATIENT_CONNECT: Duration = Duration::from_secs(10);
 
 /// What a system's agent keeps: in memory while it is live, and on the disk once it is installed.
 pub(super) struct Files {
@@ -28,12 +32,14 @@ pub(super) struct Files {
     key: String,
     certificate: Mutex<Option<String>>,
     announced: Mutex<Vec<SocketAddr>>,
+    failures: Failures,
 }
 
 pub(super) struct Client<'a> {
     machine: &'a Machine,
     files: &'a Files,
-    http: reqwest::Client,
+    hasty: OnceCell<reqwest::Client>,
+    patient: OnceCell<reqwest::Client>,
 }
 
 /// The server understood and said no.
@@ -63,7 +69,16 @@ impl Files {
         let ca = ignition::text(config, files::CA)?;
         let config = serde_json::from_str(&ignition::text(config, files::CONFIG)?)?;
         let (certificate, announced) = (Mutex::new(certificate), Mutex::default());
-        Ok(Self { config, address, executable, ca, key, certificate, announced })
+        Ok(Self {
+            config,
+            address,
+            executable,
+            ca,
+            key,
+            certificate,
+            announced,
+            failures: Failures::default(),
+        })
     }
 
     pub(super) fn signing_request(&self) -> Result<String> {
@@ -75,25 +90,31 @@ impl Files {
         let others = self.config.servers.iter().filter(|server| !announced.contains(server));
         announced.iter().chain(others).copied().collect()
     }
+
+    fn https(&self, to_connect: Duration) -> Result<reqwest::Client> {
+        let mut https = http::client(self.address)
+            .tls_certs_only(reqwest::Certificate::from_pem_bundle(self.ca.as_bytes())?)
+            .connect_timeout(to_connect)
+            .tcp_keepalive(Duration::from_secs(10))
+            .tcp_keepalive_interval(Duration::from_secs(2))
+            .tcp_user_timeout(Duration::from_secs(20))
+            .timeout(Duration::from_secs(60));
+        if let Some(certificate) = &*lock(&self.certificate) {
+            let pem = format!("{}\n{certificate}", self.key);
+            https = https.identity(reqwest::Identity::from_pem(pem.as_bytes())?);
+        }
+        Ok(https.build()?)
+    }
 }
 
 impl<'a> Client<'a> {
-    pub(super) fn new(machine: &'a Machine, files: &'a Files) -> Result<Self> {
-        let mut http = http::client(files.address)
-            .tls_certs_only(reqwest::Certificate::from_pem_bundle(files.ca.as_bytes())?)
-            .connect_timeout(Duration::from_secs(10))
-            .timeout(Duration::from_secs(60));
-        if let Some(certificate) = &*lock(&files.certificate) {
-            let pem = format!("{}\n{certificate}", files.key);
-            http = http.identity(reqwest::Identity::from_pem(pem.as_bytes())?);
-        }
-        Ok(Self { machine, files, http: http.build()? })
+    pub(super) fn new(machine: &'a Machine, files: &'a Files) -> Self {
+        Self { machine, files, hasty: OnceCell::new(), patient: OnceCell::new() }
     }
 
-    pub(super) fn adopt(&mut self, Certificate { certificate }: Certificate) -> Result<()> {
+    pub(super) fn adopt(&mut self, Certificate { certificate }: Certificate) {
         *lock(&self.files.certificate) = Some(certificate);
-        *self = Self::new(self.machine, self.files)?;
-        Ok(())
+        *self = Self::new(self.machine, self.files);
     }
 
     /// Asks for orders, and remembers the servers that they announce.
@@ -125,7 +146,7 @@ impl<'a> Client<'a> {
             if let Some(answer) = self.call_once(Some(step), route, body).await {
                 return answer;
             }
-            sleep(self.machine.jittered(pause)).await;
+            sleep(self.machine.shortened(pause, 0.75)).await;
             pause = LONGEST_BACK_OFF.min(pause * 2);
         }
     }
@@ -137,17 +158,25 @@ impl<'a> Client<'a> {
         route: &str,
         body: &impl Serialize,
     ) -> Option<Result<R, Refusal>> {
-        for server in self.files.servers() {
-            let posted = Box::pin(self.post(server, route, body));
+        let mut rota = Rota::new(self.files.servers(), &self.files.failures);
+        while let Some(turn) = rota.next() {
+            let posted = Box::pin(self.post(turn, route, body));
             let answer = match step {
                 Some(step) => self.machine.exchange(step, posted).await,
                 None => posted.await,
             };
-            if let Ok(Err(Refusal { status, detail })) = &answer {
-                self.machine.log(format!("{route} was refused: {detail} ({status})"));
-            }
-            if let Ok(answer) = answer {
-                return Some(answer);
+            match answer {
+                Ok(answer) => {
+                    if let Err(Refusal { status, detail }) = &answer {
+                        self.machine.log(format!("{route} was refused: {detail} ({status})"));
+                    }
+                    rota.answered(turn);
+                    return Some(answer);
+                }
+                Err(error) => {
+                    let cause = error.downcast_ref::<reqwest::Error>();
+                    rota.failed(turn, cause.is_some_and(|it| it.is_connect() && it.is_timeout()));
+                }
             }
         }
         None
@@ -155,14 +184,15 @@ impl<'a> Client<'a> {
 
     async fn post<R: DeserializeOwned>(
         &self,
-        server: SocketAddr,
+        Turn { server, is_hasty }: Turn,
         route: &str,
         body: &impl Serialize,
     ) -> Result<Result<R, Refusal>> {
-        let brief = |error| anyhow!("{server}: {}", anyhow::Error::from(error).root_cause());
-        let request = self.http.post(format!("https://{server}{route}")).json(body);
-        let reply = request.send().await.map_err(brief)?;
-        let (status, body) = (reply.status(), reply.bytes().await.map_err(brief)?);
+        let (https, to_connect) =
+            if is_hasty { (&self.hasty, HASTY_CONNECT) } else { (&self.patient, PATIENT_CONNECT) };
+        let https = https.get_or_try_init(|| async { self.files.https(to_connect) }).await?;
+        let reply = https.post(format!("https://{server}{route}")).json(body).send().await?;
+        let (status, body) = (reply.status(), reply.bytes().await?);
         if status.is_success() {
             return Ok(Ok(serde_json::from_slice(if body.is_empty() { b"null" } else { &body })?));
         }

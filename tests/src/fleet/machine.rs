@@ -175,7 +175,11 @@ impl Machine {
 
     /// Up to a fifth less, as the agent's pauses are.
     pub(super) fn jittered(&self, pause: Duration) -> Duration {
-        pause.mul_f64(1.0 - self.state().random.f64() / 5.0)
+        self.shortened(pause, 0.2)
+    }
+
+    pub(super) fn shortened(&self, pause: Duration, by_up_to: f64) -> Duration {
+        pause.mul_f64(1.0 - self.state().random.f64() * by_up_to)
     }
 }
 

@@ -20,6 +20,8 @@ mod live;
 mod machine;
 mod production;
 mod record;
+#[path = "../../../agent/src/rota.rs"]
+mod rota;
 mod site;
 mod tftp;
 mod wiring;

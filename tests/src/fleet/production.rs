@@ -41,7 +41,7 @@ async fn check_in(
     files: &Files,
     answered: watch::Sender<bool>,
 ) -> Result<Ending> {
-    let mut client = Client::new(machine, files)?;
+    let mut client = Client::new(machine, files);
     let (mut interval, mut facts_due) = (FIRST_INTERVAL, Instant::now());
     loop {
         let must_renew = match client.check_in().await {
@@ -63,7 +63,7 @@ async fn check_in(
         if must_renew {
             let request = Renew { csr: files.signing_request()? };
             if let Some(Ok(certificate)) = client.call_once(None, routes::RENEW, &request).await {
-                client.adopt(certificate)?;
+                client.adopt(certificate);
             }
         }
         sleep(machine.jittered(interval)).await;
@@ -93,13 +93,13 @@ impl Keeper<'_> {
             };
             if heard.is_none() || heard != assignment {
                 assignment = heard.or(assignment);
-                let (run, interval) = self.run(assignment).await?.unzip();
+                let (run, interval) = self.run(assignment).await.unzip();
                 unsent.drain(..unsent.len().saturating_sub(MOST_UNSENT));
                 unsent.extend(run);
                 due = Instant::now() + machine.jittered(interval.unwrap_or(AFTER_FAILURE));
             }
             while let Some(run) = unsent.front().filter(|_| self.known.is_some()) {
-                let (client, route) = (self.client()?, revision::routes::RUN);
+                let (client, route) = (self.client(), revision::routes::RUN);
                 let Some(answer) = client.call_once::<()>(Some(Step::Run), route, run).await else {
                     break;
                 };
@@ -113,8 +113,7 @@ impl Keeper<'_> {
         let mut pause = Duration::from_secs(1);
         loop {
             self.configures.wait_for(|&configures| configures).await?;
-            let (client, request) =
-                (Client::new(self.machine, self.files)?, Watch { known: self.known });
+            let (client, request) = (self.client(), Watch { known: self.known });
             let waiting = self.known.map(|_| Waiting::begin(self.machine));
             let answer =
                 client.call_once(Some(Step::Wait), revision::routes::WATCH, &request).await;
@@ -129,19 +128,19 @@ impl Keeper<'_> {
     }
 
     /// Gives the time until the next too. None if there is no revision to be had.
-    async fn run(&mut self, assignment: Option<Assignment>) -> Result<Option<(Run, Duration)>> {
+    async fn run(&mut self, assignment: Option<Assignment>) -> Option<(Run, Duration)> {
         let Some(Assignment { target: Some(target), departure, .. }) = assignment else {
-            return Ok(None);
+            return None;
         };
         let is_new = self.applied.is_none_or(|(applied, _)| applied != target);
         if is_new {
-            let (client, route) = (self.client()?, revision::routes::REVISION);
+            let (client, route) = (self.client(), revision::routes::REVISION);
             let answer =
                 client.call_once::<Revision>(Some(Step::Revision), route, &json!({})).await;
-            let Some(Ok(Revision { id, drift, .. })) = answer else { return Ok(None) };
+            let Some(Ok(Revision { id, drift, .. })) = answer else { return None };
             self.applied = id.map(|id| (id, Duration::from_secs(drift.interval.max(1).into())));
         }
-        let Some((applied, interval)) = self.applied else { return Ok(None) };
+        let (applied, interval) = self.applied?;
         let has_drifted = mem::take(&mut self.machine.state().has_drifted);
         let items = Vec::from_iter((is_new || has_drifted).then(|| Item {
             status: Status::Changed,
@@ -163,10 +162,10 @@ impl Keeper<'_> {
             healthy: Vec::new(),
             departure: departure.map(|request| Departure { request, readiness: Readiness::Ready }),
         };
-        Ok(Some((run, interval)))
+        Some((run, interval))
     }
 
-    fn client(&self) -> Result<Client<'_>> {
+    fn client(&self) -> Client<'_> {
         Client::new(self.machine, self.files)
     }
 }
