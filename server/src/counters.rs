@@ -1,6 +1,7 @@
 //! What this process has counted since it started. `/metrics` shows it to anyone, so every label is
 //! one of a few fixed words.
 
+use jiff::Timestamp;
 use lariat_dhcp::Silence;
 use lariat_model::lifecycle::{Build, Grant, Outcome};
 use prometheus_client::{
@@ -67,8 +68,8 @@ pub(crate) struct Counters {
     refusals: By<1>,
     connections: Family<[(&'static str, &'static str); 1], Gauge>,
     /// When the operator's certificate expires, or 0 if there is none.
-    pub(crate) certificate_expiry: Gauge,
-    pub(crate) certificate_is_stale: Gauge,
+    certificate_expiry: Gauge,
+    certificate_reload_failed: Gauge,
 }
 
 /// Each series begins at 0: Prometheus sees no increase in one that appears with 1.
@@ -91,7 +92,7 @@ impl Default for Counters {
             refusals: by_reason(&REFUSALS),
             connections: Family::default(),
             certificate_expiry: Gauge::default(),
-            certificate_is_stale: Gauge::default(),
+            certificate_reload_failed: Gauge::default(),
         }
     }
 }
@@ -169,6 +170,11 @@ impl Counters {
         self.connections.get_or_create(&[("port", if with_tls { "https" } else { "http" })]).clone()
     }
 
+    pub(crate) fn certificate(&self, expires_at: Timestamp, reload_failed: bool) {
+        self.certificate_expiry.set(expires_at.as_second());
+        self.certificate_reload_failed.set(reload_failed.into());
+    }
+
     pub(crate) fn register(&self, registry: &mut Registry) {
         registry.register("builds", "Grants that ended on this server", self.builds.clone());
         registry.register(
@@ -203,7 +209,7 @@ impl Counters {
             registry.register(
                 "certificate_reload_failed",
                 "1 while its files hold a pair that cannot be used",
-                self.certificate_is_stale.clone(),
+                self.certificate_reload_failed.clone(),
             );
         }
     }

@@ -127,7 +127,8 @@ impl Server {
         ports.spawn(http::serve(gate.clone(), sockets.https, tls, secure).map(Ok));
         if let Some(supplied) = supplied {
             let app = app.clone();
-            tasks.spawn(async move { supplied.follow(&app.counters).map(Ok).await });
+            let report = move |expiry, has_failed| app.counters.certificate(expiry, has_failed);
+            tasks.spawn(async move { supplied.follow(report).map(Ok).await });
         }
         tasks.spawn(worker::run(app.clone()).map(Ok));
         tasks.spawn(power::watch::run(app.clone()).map(Ok));

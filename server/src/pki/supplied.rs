@@ -17,7 +17,7 @@ use rustls::{
 };
 
 use super::ClientCertificate;
-use crate::{counters::Counters, vault::sha256};
+use crate::vault::sha256;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const LARGEST: u64 = 1 << 20;
@@ -58,11 +58,11 @@ impl Supplied {
     }
 
     /// Goes by what the files hold, since tools replace them by link, by rename and in place.
-    pub(crate) async fn follow(&self, counters: &Counters) {
+    /// `report` is given the expiry of the pair in use, and whether the files hold a bad one.
+    pub(crate) async fn follow(&self, report: impl Fn(Timestamp, bool)) {
         let mut told = None;
         loop {
-            counters.certificate_expiry.set(self.current().expires_at.as_second());
-            counters.certificate_is_stale.set(told.is_some().into());
+            report(self.current().expires_at, told.is_some());
             tokio::time::sleep(LOOK_EVERY).await;
             let files = self.files.clone();
             let Ok(loaded) = tokio::task::spawn_blocking(move || files.load()).await else {
