@@ -32,11 +32,12 @@ pub struct PowerOutcome {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum PowerEvent {
     WaitingForPowerTurn { gap_ms: u32 },
+    RestartingAfterOutage,
 }
 
 impl PowerEvent {
     pub(crate) fn is_exchange(&self) -> bool {
-        true
+        matches!(self, Self::WaitingForPowerTurn { .. })
     }
 
     pub(crate) fn is_trouble(&self) -> bool {
@@ -46,8 +47,16 @@ impl PowerEvent {
 
 impl fmt::Display for PowerEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::WaitingForPowerTurn { gap_ms } = *self;
-        let seconds = f64::from(gap_ms) / 1e3;
-        write!(f, "Waiting for its turn: machines are powered on {seconds} s apart")
+        match *self {
+            Self::WaitingForPowerTurn { gap_ms } => {
+                let seconds = f64::from(gap_ms) / 1e3;
+                write!(f, "Waiting for its turn: machines are powered on {seconds} s apart")
+            }
+            Self::RestartingAfterOutage => write!(
+                f,
+                "The live system has not called since a server or the database was away, so the \
+                 machine is restarted"
+            ),
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! Why an operation did not happen. The doors turn it into HTTP.
 
+use lariat_model::lifecycle::Refusal;
+
 use crate::store;
 
 /// Each message is for the operator: it names the cause and, where there is one, the remedy.
@@ -37,6 +39,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// The database's own words may quote stored values, so they go to the log alone.
 impl From<store::Error> for Error {
     fn from(error: store::Error) -> Self {
+        use store::Error::{Backlog, ClaimLost, Outage};
+        if let Outage(_) | Backlog | ClaimLost(_) = error {
+            return Self::Unavailable(error.to_string());
+        }
         tracing::error!(%error, "the database failed");
         Self::Unavailable("the database failed: see the server's log, then try again".into())
     }
@@ -54,9 +60,13 @@ impl From<lariat_model::Invalid> for Error {
     }
 }
 
-impl From<lariat_model::lifecycle::Refusal> for Error {
-    fn from(refusal: lariat_model::lifecycle::Refusal) -> Self {
-        Self::Conflict(refusal.to_string())
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            // It is about to fail or to be excused, and an agent would take a refusal as final.
+            Refusal::Overdue => Self::Unavailable(format!("{refusal}: try again")),
+            _ => Self::Conflict(refusal.to_string()),
+        }
     }
 }
 

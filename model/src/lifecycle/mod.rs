@@ -1,6 +1,7 @@
 //! A build: one grant to boot the live system on one machine, as a function of what happens and of
 //! the time.
 
+mod outage;
 mod step;
 
 use jiff::Timestamp;
@@ -143,6 +144,8 @@ pub enum Input {
     Cancelled,
     /// The clock has moved, perhaps past the deadline.
     Tick,
+    /// As `Tick`, from a server that knows when an outage of a server or the database last ended.
+    TickAfterOutage(Timestamp),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -232,7 +235,9 @@ impl Build {
     /// Whether this attempt is the current one of a build that still has time.
     pub fn grants(&self, attempt: u32, now: Timestamp) -> Result<(), Refusal> {
         self.in_time(now)?;
-        if attempt == self.attempts && attempt > 0 { Ok(()) } else { Err(Refusal::Superseded) }
+        // An attempt that was given up is over before the next one begins.
+        let is_current = attempt == self.attempts && self.step >= Step::Live;
+        if is_current && attempt > 0 { Ok(()) } else { Err(Refusal::Superseded) }
     }
 
     pub fn host_state(&self) -> HostState {
@@ -372,6 +377,7 @@ impl Build {
                     None => self.close(Outcome::Cancelled, now),
                 })
             }
+            Input::TickAfterOutage(ended) => self.tick_after_outage(ended, now),
             Input::Tick if self.in_time(now) != Err(Refusal::Overdue) => Ok(self.clone()),
             Input::Tick if self.step == Step::Waiting => Ok(self.close(Outcome::Done, now)),
             Input::Tick => {

@@ -113,8 +113,55 @@ fn a_wipe_fails_the_host_only_once_it_has_begun() {
     assert_eq!(state_when_overdue(wiping), HostState::Failed);
 }
 
+fn minute(number: i64) -> Timestamp {
+    START + SignedDuration::from_mins(number)
+}
+
+#[test]
+fn an_outage_of_up_to_an_hour_is_given_back_and_a_longer_one_is_named_as_the_cause() {
+    let checking = after(&TO_LEAVE[..5]);
+    let deadline = |outage, now| {
+        checking.excused(SignedDuration::from_mins(outage), minute(now)).map(|it| it.deadline)
+    };
+    assert_eq!(deadline(40, 43), Some(minute(50)));
+    // What came before the step was not its loss.
+    assert_eq!(deadline(500, 40), Some(minute(50)));
+    assert_eq!(deadline(61, 63), None);
+
+    let failure = |ended| checking.advance(&TickAfterOutage(minute(ended)), minute(63));
+    let blamed = failure(63).unwrap().failure.unwrap();
+    assert!(blamed.cause.ends_with("away until 1970-01-01 01:03 UTC"), "{}", blamed.cause);
+    assert!(blamed.remedy.starts_with("provision again"));
+    assert_eq!(failure(2), checking.advance(&Tick, minute(63)));
+}
+
+#[test]
+fn only_a_silent_live_system_that_an_outage_may_have_cut_off_is_restarted() {
+    let starting = after(&TO_LEAVE[..4]);
+    let tick = |build: &Build, ended, now| {
+        build.advance(&TickAfterOutage(minute(ended)), minute(now)).unwrap()
+    };
+    let restarting = tick(&starting, 1, 5);
+    assert_eq!(restarting.step, Step::PowerOff);
+    assert_eq!(restarting.advance(&Enrolled(1), minute(5)), Err(Refusal::Superseded));
+
+    assert_eq!(tick(&starting, 1, 4), starting);
+    assert_eq!(tick(&starting, -1, 29), starting);
+    for left_alone in [
+        Build { has_bmc: false, ..starting.clone() },
+        Build { agentless: true, ..starting.clone() },
+        Build { attempts: MOST_ATTEMPTS, ..starting.clone() },
+        after(&TO_LEAVE).advance(&NetworkBoot, START).unwrap(),
+        after(&TO_LEAVE[..3]),
+    ] {
+        assert_eq!(tick(&left_alone, 1, 6), left_alone);
+        assert!(tick(&left_alone, 1, 31).failure.unwrap().cause.contains("was away"));
+    }
+    assert_eq!(tick(&after(&TO_LEAVE), 1, 6), after(&TO_LEAVE));
+}
+
 fn any_input() -> impl Strategy<Value = Input> {
-    (0..21, 0..=MOST_ATTEMPTS).prop_map(|(kind, attempt)| match kind {
+    (0..22, 0..=MOST_ATTEMPTS).prop_map(|(kind, attempt)| match kind {
         0 => ImageReady,
         1 => PoweredOff,
         2 => PoweredOn,
@@ -129,6 +176,7 @@ fn any_input() -> impl Strategy<Value = Input> {
         16 | 17 => AskedLeaveToWipe(attempt),
         18 => Wiped(attempt),
         19 => Left,
+        20 => TickAfterOutage(minute(attempt.into())),
         _ => Tick,
     })
 }
@@ -151,6 +199,7 @@ proptest! {
             let Ok(next) = build.advance(&input, now) else { continue };
             let in_time = build.is_open() && now <= build.deadline;
             prop_assert!(next.attempts <= MOST_ATTEMPTS);
+            prop_assert!(next.step > Step::PowerOn || next.writer.is_none());
             let is_late_success = build.timed_out && matches!(input, Installed(_) | CheckedInFromDisk(_) | Wiped(_));
             prop_assert!(build.is_open() || next.outcome == build.outcome || is_late_success);
             prop_assert!(next.attempts == build.attempts || in_time);

@@ -16,6 +16,7 @@ use crate::{
     App, Error, Result,
     config::{self, Renderer},
     images::FLATCAR_DISK,
+    servers,
     store::{BuildRow, HostRow, Tx},
     timeline::{self, Actor},
     vault::{random_token, sha256},
@@ -138,7 +139,7 @@ pub(crate) async fn file(app: &App, mac: Mac, name: &str, is_download: bool) -> 
             Event::HttpRequested { file: format!("the {name}") },
         );
     }
-    Ok(app.blobs.path(digest))
+    servers::blob_for_a_machine(app, digest).await
 }
 
 /// Where the disk image or its signature is, by the path that `flatcar-install` asks for.

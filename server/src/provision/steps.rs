@@ -1,6 +1,8 @@
-//! The steps of a build that are the server's own to take: the image, the power, the deadline.
+//! The steps of a build that are the server's own to take: the image and the power.
 //!
 //! Each begins by reading where the build stands, so any server can take it up after a crash.
+
+use std::time::Duration;
 
 use jiff::SignedDuration;
 use lariat_model::{
@@ -18,47 +20,12 @@ use crate::{
     timeline::{self, Actor},
 };
 
-/// A BMC that is restarting answers again within this many tries.
+/// For a BMC that has never answered, whose address is more likely wrong.
 const MOST_BMC_TRIES: u32 = 3;
-/// What the step is given from the time that its turn comes, less up to a minute.
-const TIME_TO_POWER_OFF: SignedDuration = SignedDuration::from_mins(5);
-
-/// Fails the builds that are overdue, and gives those that wait for the server.
-pub(crate) async fn pending_builds(app: &App) -> Result<Vec<BuildRow>> {
-    let (open, mut pending) = (app.store.read().await?.open_builds().await?, Vec::new());
-    let (queued, others): (Vec<_>, _) = open.into_iter().partition(|build| {
-        build.progress.step == Step::PowerOff && app.power.stagger.builds.has(build.host_id)
-    });
-    postpone(app, queued).await?;
-    for build in others {
-        if app.now() > build.progress.deadline {
-            commit(app, &build, Input::Tick, |_| {}, None).await?;
-        } else if matches!(build.progress.step, Step::Image | Step::PowerOff | Step::PowerOn) {
-            pending.push(build);
-        }
-    }
-    Ok(pending)
-}
-
-/// To wait for a turn is not the BMC's failure, so that time does not count. The deadline is moved
-/// in the database, where other servers and a successor see it.
-async fn postpone(app: &App, mut queued: Vec<BuildRow>) -> Result<()> {
-    let deadline = app.now() + TIME_TO_POWER_OFF;
-    queued.retain(|build| build.progress.deadline < deadline - SignedDuration::from_mins(1));
-    if queued.is_empty() {
-        return Ok(());
-    }
-    queued.sort_by_key(|build| build.host_id);
-    let mut tx = app.store.write().await?;
-    for seen in queued {
-        let open = tx.lock_host(seen.host_id).await?.and_then(|host| host.open_build().cloned());
-        if let Some(mut build) = open.filter(|open| open.progress.step == Step::PowerOff) {
-            build.progress.deadline = deadline;
-            tx.save_build(&build).await?;
-        }
-    }
-    Ok(tx.commit().await?)
-}
+/// One that has may be restarting, and is tried until the step has only this long left. The build
+/// then fails with the BMC's own error, and not just for its deadline.
+const TIME_FOR_A_TRY: SignedDuration = SignedDuration::from_mins(1);
+const LONGEST_PAUSE_SECONDS: u64 = 20;
 
 pub(crate) async fn take_step(app: &App, build: &BuildRow) -> Result<()> {
     let (done, remedy) = match build.progress.step {
@@ -100,10 +67,12 @@ async fn prepare(app: &App, build: &BuildRow) -> Result<()> {
 }
 
 async fn power_up(app: &App, build: &BuildRow) -> Result<()> {
-    let (mut failures, mut has_turn) = (0, false);
+    let (mut failures, mut has_turn, mut has_answered) = (0, false, false);
     loop {
         let Some((host, _)) = waiting_for_power(app, build).await? else { return Ok(()) };
         let (bmc, _) = power::login(app, &host)?;
+        has_answered |= host.power != Power::Unknown || host.bmc_suite.is_some();
+        let deadline = host.open_build().unwrap_or(build).progress.deadline;
         let work = async {
             // Another server may have done it while this one waited for the BMC.
             let Some((host, step)) = waiting_for_power(app, build).await? else { return Ok(true) };
@@ -125,7 +94,12 @@ async fn power_up(app: &App, build: &BuildRow) -> Result<()> {
             Ok(false) if wait_for_turn(app, build, bmc).await? => has_turn = true,
             // If it is still waiting for power, the worker starts it again.
             Ok(false) => return Ok(()),
-            Err(Error::Bmc { transient: true, .. }) if failures + 1 < MOST_BMC_TRIES => {
+            Err(Error::Bmc { transient: true, .. })
+                if failures + 1 < MOST_BMC_TRIES
+                    || has_answered && app.now() + TIME_FOR_A_TRY < deadline =>
+            {
+                let pause = LONGEST_PAUSE_SECONDS.min(failures.into());
+                tokio::time::sleep(Duration::from_secs(pause)).await;
                 failures += 1;
             }
             Err(error) => return Err(error),
@@ -166,7 +140,11 @@ async fn boot_from_network(
     let mut power = line.switch(PowerAction::Status).await?;
     if step == Step::PowerOff {
         // Logging in takes seconds, in which the operator may have thought better of it.
-        if waiting_for_power(app, build).await?.is_none() {
+        let is_wanted = |(host, _): (HostRow, Step)| {
+            let next = |open: &BuildRow| open.progress.advance(&Input::PoweredOff, app.now());
+            host.open_build().is_some_and(|open| next(open).is_ok())
+        };
+        if !waiting_for_power(app, build).await?.is_some_and(is_wanted) {
             return Ok(());
         }
         if power == Power::On {
@@ -202,8 +180,10 @@ async fn commit(
     let Some(mut build) = host.open_build().filter(|open| open.id == seen.id).cloned() else {
         return Ok(false);
     };
-    // A machine that has booted did get its power, whatever the BMC said afterwards.
-    let is_moot = matches!(input, Input::Failed { .. }) && build.progress.step > Step::PowerOn;
+    // A machine that has booted did get its power, whatever the BMC said afterwards. And another
+    // server may have had the image that this one could not get.
+    let last_step = if seen.progress.step == Step::Image { Step::Image } else { Step::PowerOn };
+    let is_moot = matches!(input, Input::Failed { .. }) && build.progress.step > last_step;
     if is_moot || build.progress.advance(&input, app.now()).is_err() {
         return Ok(false);
     }

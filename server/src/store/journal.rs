@@ -19,10 +19,17 @@ pub(crate) enum Write {
     Power(Box<Reading>),
     Stranger(Box<Stranger>),
     TokenUsed(i64, Timestamp),
-    CheckIn { host: HostId, stage: Stage, from: IpAddr, at: Timestamp },
+    CheckIn {
+        host: HostId,
+        stage: Stage,
+        from: IpAddr,
+        at: Timestamp,
+    },
+    /// Marks a place in the queue.
+    Nothing,
 }
 
-type Queued = (Write, Option<oneshot::Sender<Option<Lease>>>);
+type Queued = (Write, Option<oneshot::Sender<Result<Option<Lease>>>>);
 
 pub(crate) struct Journal(mpsc::Sender<Queued>);
 
@@ -38,6 +45,10 @@ impl Journal {
         Self(sender)
     }
 
+    pub(crate) fn waiting(&self) -> usize {
+        CAPACITY - self.0.capacity()
+    }
+
     /// Whether there is room for what strangers cause, beside what hosts may need.
     pub(crate) fn has_room(&self) -> bool {
         self.0.capacity() > CAPACITY / 4 * 3
@@ -50,9 +61,16 @@ impl Journal {
         write: Write,
     ) -> impl Future<Output = Result<Option<Lease>>> + use<> {
         let (done, committed) = oneshot::channel();
-        // A write that is refused or fails drops `done`.
+        // A write that is refused drops `done`.
         _ = self.0.try_send((write, Some(done)));
-        async { committed.await.map_err(|_| Error::Backlog) }
+        async { committed.await.map_err(|_| Error::Backlog)? }
+    }
+
+    /// Returns when all that was queued before it has been committed, or has failed.
+    pub(crate) async fn flush(&self) {
+        let (done, reached) = oneshot::channel();
+        _ = self.0.send((Write::Nothing, Some(done))).await;
+        _ = reached.await;
     }
 
     /// For what nobody was promised. It is dropped when the queue is half full, which leaves room
@@ -67,17 +85,47 @@ impl Journal {
 async fn write(store: Store, mut receiver: mpsc::Receiver<Queued>) {
     let mut batch = Vec::new();
     while receiver.recv_many(&mut batch, CAPACITY).await > 0 {
-        match commit(&store, &mut batch).await {
-            Ok(mut rivals) => {
-                for (place, (_, done)) in batch.drain(..).enumerate() {
-                    if let Some(done) = done {
-                        _ = done.send(rivals.remove(&place));
-                    }
+        settle(&store, &mut batch).await;
+        batch.clear();
+    }
+}
+
+/// A write that the database refuses must not take the others with it, so a part that fails is
+/// halved until that one stands alone.
+async fn settle(store: &Store, batch: &mut [Queued]) {
+    let (mut parts, mut outage, mut is_logged) = (vec![batch], None, false);
+    while let Some(part) = parts.pop() {
+        let committed = match outage {
+            None => commit(store, part).await,
+            Some(outage) => Err(Error::Outage(outage)),
+        };
+        match committed {
+            Ok(mut rivals) => answer(part, |place| Ok(rivals.remove(&place))),
+            Err(Error::Outage(met)) => {
+                outage = Some(met);
+                answer(part, |_| Err(met.into()));
+            }
+            Err(_) if part.len() > 1 => {
+                let (first, second) = part.split_at_mut(part.len() / 2);
+                parts.extend([second, first]);
+            }
+            Err(error) => {
+                if !std::mem::replace(&mut is_logged, true) {
+                    tracing::error!(%error, "the database refused a write");
+                }
+                if let Some(done) = part.first_mut().and_then(|(_, done)| done.take()) {
+                    _ = done.send(Err(error));
                 }
             }
-            Err(error) => tracing::error!(%error, writes = batch.len(), "could not commit"),
         }
-        batch.clear();
+    }
+}
+
+fn answer(part: &mut [Queued], mut outcome: impl FnMut(usize) -> Result<Option<Lease>>) {
+    for (place, (_, done)) in part.iter_mut().enumerate() {
+        if let Some(done) = done.take() {
+            _ = done.send(outcome(place));
+        }
     }
 }
 
@@ -87,6 +135,7 @@ async fn commit(store: &Store, batch: &mut [Queued]) -> Result<BTreeMap<usize, L
     batch.sort_by_key(|(write, _)| match write {
         Write::Lease(_) => (0, 0),
         Write::Event(_) | Write::Stranger(_) => (1, 0),
+        Write::Nothing => (4, 0),
         Write::TokenUsed(token, _) => (3, *token),
         Write::Firmware(host, _) | Write::CheckIn { host, .. } => (2, *host),
         Write::Power(reading) => (2, reading.host),
@@ -98,6 +147,7 @@ async fn commit(store: &Store, batch: &mut [Queued]) -> Result<BTreeMap<usize, L
             Write::Stranger(ref stranger) => tx.add_stranger(stranger).await?,
             Write::TokenUsed(token, at) => tx.set_token_used(token, at).await?,
             Write::Lease(ref lease) => leases.push(lease),
+            Write::Nothing => {}
             Write::Firmware(host, firmware) => tx.set_firmware(host, firmware).await?,
             Write::Power(ref reading) => tx.save_reading(reading).await?,
             Write::CheckIn { host, stage, from, at } => {

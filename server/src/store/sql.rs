@@ -1,33 +1,100 @@
 //! Runs a statement on either database. Every column is a BIGINT or a TEXT, which both read alike.
 
-use std::{fmt::Display, str::FromStr};
+use std::{fmt::Display, str::FromStr, sync::Arc, time::Duration};
 
 use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Any, Row as _, Transaction, any::AnyRow};
 
-use super::{Dialect, Error, Result};
+use super::{Dialect, Error, Outage, Result, Store, outages::Outages};
+
+/// A PostgreSQL whose machine has lost its power never answers, and never hangs up. This is longer
+/// than any writer holds a lock.
+const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 
 pub(crate) struct Tx {
     inner: Transaction<'static, Any>,
+    guard: Guard,
+    has_written: bool,
     pub(super) dialect: Dialect,
     /// The webhooks, read at the transaction's first event.
     pub(super) subscribers: Option<Vec<super::webhooks::Subscriber>>,
 }
 
+impl Store {
+    pub(super) async fn begin(&self, writes: bool) -> Result<Tx> {
+        let (pool, begin) = match (self.dialect, writes) {
+            (Dialect::Sqlite, false) => (&self.readers, "BEGIN"),
+            (Dialect::Sqlite, true) => (&self.writers, "BEGIN IMMEDIATE"),
+            (Dialect::Postgres, false) => {
+                (&self.readers, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            }
+            // A server that loses its power says no goodbye, and would keep its locks for hours.
+            (Dialect::Postgres, true) => (
+                &self.writers,
+                "BEGIN ISOLATION LEVEL READ COMMITTED;
+                 SET LOCAL idle_in_transaction_session_timeout = '60s'",
+            ),
+        };
+        let (dialect, outages) = (self.dialect, self.outages.clone());
+        let mut guard = Guard { dialect, outages, has_failed: false };
+        let inner = guard.watch(pool.begin_with(begin)).await?;
+        Ok(Tx { inner, guard, has_written: false, dialect, subscribers: None })
+    }
+}
+
+/// Every exchange of a transaction with its database passes through here.
+struct Guard {
+    dialect: Dialect,
+    outages: Arc<Outages>,
+    has_failed: bool,
+}
+
+impl Guard {
+    async fn watch<T>(&mut self, exchange: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+        // After a failure SQLite may have rolled back, and would commit each later statement by
+        // itself. PostgreSQL would answer COMMIT with a rollback, and no error.
+        if self.has_failed {
+            let why = "an earlier statement of the transaction failed";
+            return Err(sqlx::Error::Protocol(why.into()).into());
+        }
+        let answer = match self.dialect {
+            Dialect::Sqlite => exchange.await,
+            Dialect::Postgres => (tokio::time::timeout(LONGEST_SILENCE, exchange).await)
+                .unwrap_or_else(|silence| Err(sqlx::Error::Io(silence.into()))),
+        };
+        answer.map_err(|error| {
+            self.has_failed = true;
+            let Some(outage) = Outage::of(&error) else { return error.into() };
+            self.outages.failed(outage, &error);
+            outage.into()
+        })
+    }
+}
+
 impl Tx {
-    pub(super) fn new(inner: Transaction<'static, Any>, dialect: Dialect) -> Self {
-        Self { inner, dialect, subscribers: None }
+    pub(crate) async fn commit(mut self) -> Result<()> {
+        let committed = self.guard.watch(self.inner.commit()).await;
+        if committed.is_ok() && self.has_written {
+            self.guard.outages.written();
+        }
+        committed.map_err(|error| match error {
+            Error::Outage(Outage::Away | Outage::Unwritable) => Outage::InDoubt.into(),
+            other => other,
+        })
     }
 
-    pub(crate) async fn commit(self) -> Result<()> {
-        Ok(self.inner.commit().await?)
+    /// For statements that are made at run time, and for migrations.
+    pub(super) fn connection(&mut self) -> &mut sqlx::AnyConnection {
+        &mut self.inner
     }
 
     /// Gives the number of rows that changed.
     pub(super) async fn run(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<u64> {
-        Ok(bind(sql, args).execute(&mut *self.inner).await?.rows_affected())
+        let done = self.guard.watch(bind(sql, args).execute(&mut *self.inner)).await?;
+        self.has_written |= done.rows_affected() > 0;
+        Ok(done.rows_affected())
     }
 
     pub(super) async fn all<T, C: FromIterator<T>>(
@@ -39,7 +106,7 @@ impl Tx {
         // A row at a time. To free a whole fleet's at once leaves the heap in pieces, which slows
         // every allocation after it.
         let (mut rows, mut all) = (bind(sql, args).fetch(&mut *self.inner), Vec::new());
-        while let Some(row) = rows.try_next().await? {
+        while let Some(row) = self.guard.watch(rows.try_next()).await? {
             all.push(read(Row(row))?);
         }
         Ok(all.into_iter().collect())

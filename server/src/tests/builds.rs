@@ -177,7 +177,8 @@ async fn leave_rechecks_cancellation_the_deadline_and_protection(server: TestSer
 
     let node = building(&server).await;
     server.skip_minutes(11);
-    assert_eq!(node.ask_leave(&server).await.status, 409);
+    let answer = async || Some(node.ask_leave(&server).await).filter(|it| it.status != 503);
+    eventually("a final answer", answer).await.refused(409, &["failed"]);
     assert!(!server.timeline("n1").await.contains(&"leave_granted".into()));
 }
 

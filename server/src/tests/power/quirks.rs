@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     bmc::redfish::{Authorities, Error, Login, Session},
-    tests::support::{Database, PASSWORD, Reply, TestServer},
+    tests::support::{Database, PASSWORD, Reply, TestServer, assert_says, eventually},
 };
 
 async fn start(power: &str) -> (TestServer, Fake) {
@@ -81,6 +81,35 @@ async fn with_no_slot_free_each_request_carries_the_login_and_busy_is_not_a_wron
     switch(&server, "status").await.refused(502, &["no free session"]);
     fake.bmc().takes_basic = true;
     assert_eq!(switch(&server, "off").await.ok()["power"], "off");
+}
+
+/// It has answered before, and now turns a build away more often than a stranger would be asked.
+async fn building_on_a_busy_bmc() -> (TestServer, Fake) {
+    let (server, fake) = start("Off").await;
+    switch(&server, "status").await.ok();
+    fake.bmc().slots = 0;
+    server.post("/v1/hosts/n1/provision", json!({})).await.ok();
+    eventually("the BMC to refuse three times", async || {
+        let timeline = server.timeline("n1").await;
+        (timeline.iter().filter(|kind| *kind == "bmc_failed").count() >= 3).then_some(())
+    })
+    .await;
+    (server, fake)
+}
+
+#[tokio::test]
+async fn a_build_waits_for_a_bmc_that_is_busy_for_a_while() {
+    let (server, fake) = building_on_a_busy_bmc().await;
+    fake.bmc().slots = 1;
+    assert_eq!(server.settled("n1").await["build"]["step"], "boot");
+    assert_eq!(fake.changes(), json!([{SYSTEM: overriding("Pxe", "Once")}, "On"]));
+}
+
+#[tokio::test]
+async fn a_bmc_that_stays_busy_fails_the_build_with_its_own_error() {
+    let (server, _fake) = building_on_a_busy_bmc().await;
+    server.skip_minutes(4);
+    assert_says(&server.settled("n1").await["build"]["failure"], &["no free session"]);
 }
 
 #[tokio::test]
