@@ -82,7 +82,7 @@ pages: build node_modules
 # Two guests at a time: each keeps a core busy. ONLY=word runs the tests with that word in their name.
 SCENARIOS := lab
 scenarios: lab node_modules
-	@$(INSTALL) browser $(SCENARIOS)
+	@$(INSTALL) browser scenarios $(SCENARIOS)
 	cargo test --locked -p lariat-tests --tests --features $(SCENARIOS) $(AS_ROOT) -- --test-threads=2 $(ONLY)
 
 check-package: package
