@@ -80,7 +80,9 @@ fn kernel_args(args: &[KernelArg], faults: &mut Faults) {
 }
 
 fn params(key: &str, params: &Params, faults: &mut Faults) {
-    faults.at_most(key, serde_json::json!(params).to_string().len(), LARGEST_PARAMS, "bytes");
+    // Not by `json!`, whose copy of what may be far too large is many times the text.
+    let size = serde_json::to_string(params).map_or(usize::MAX, |json| json.len());
+    faults.at_most(key, size, LARGEST_PARAMS, "bytes");
     let is_deep = params.values().any(|value| crate::facts::is_deeper_than(value, 16));
     faults.unless(!is_deep, format!("`{key}` is nested more than 16 deep"));
 }
