@@ -175,7 +175,9 @@ fn runaway_aliases_are_refused_by_the_command_line_the_api_and_git_sync() {
     let role = json!({"version": 1, "roles": {"a": {"butane": "a.bu", "text": butane}}});
     for port in Port::BOTH {
         server.post(port, "/v1/apply", true, runaway.as_bytes()).is_refused(422, "not JSON");
-        server.post(port, "/v1/apply", true, role.to_string().as_bytes()).is_refused(422, "alias");
+        server
+            .post(port, "/v1/apply", true, role.to_string().as_bytes())
+            .is_refused(422, "expands to too much");
     }
     server.serves_others();
 }
