@@ -81,7 +81,8 @@ impl Look<'_> {
             .map_err(Error::Unavailable)?;
         let commit = checkout.commit.clone();
         self.commit = Some(commit.clone());
-        let loaded = match app.store.read().await?.is_commit_aborted(&commit.id).await? {
+        let is_aborted = app.store.read().await?.is_commit_aborted(&commit.id).await?;
+        let loaded = match is_aborted {
             true => None,
             false => Some(self.load(&settings, checkout.root()).await?),
         };

@@ -15,7 +15,6 @@ on_both_databases! {
     work_has_one_claimant_and_a_stale_one_cannot_renew,
     a_committed_lease_outlives_the_server,
     exchanges_are_capped_and_push_out_nothing_else,
-    a_database_from_a_newer_release_is_refused,
 }
 
 #[test]
@@ -110,17 +109,4 @@ async fn exchanges_are_capped_and_push_out_nothing_else(server: TestServer) {
     tx.trim_events(flood.at).await.unwrap();
     let kept = tx.events_after(id, 0, 5_000).await.unwrap();
     assert_eq!((kept.len(), kept[0].kind.as_str()), (1_001, "inventory_changed"));
-}
-
-async fn a_database_from_a_newer_release_is_refused(mut server: TestServer) {
-    let mut tx = server.app().store.write().await.unwrap();
-    tx.raw_number(
-        "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
-         SELECT 9999, description, success, checksum, 0 FROM _sqlx_migrations WHERE version = 1
-         RETURNING version AS n",
-    )
-    .await;
-    tx.commit().await.unwrap();
-    server.stop().await;
-    assert_says(server.resume().await.unwrap_err(), &["a newer Lariat"]);
 }

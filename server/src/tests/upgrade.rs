@@ -1,4 +1,6 @@
-//! A data folder as an earlier release left it.
+//! Data folders and backups as earlier releases left them.
+
+mod releases;
 
 use std::fs;
 
@@ -9,11 +11,18 @@ use sqlx::{
     migrate::{Migration, MigrationType, Migrator},
 };
 
-use super::support::{Database, Node, TestServer, mac};
-use crate::vault::sha256;
+use super::{
+    backup::{back_up, restored},
+    support::{Database, Node, TestServer, mac},
+};
+use crate::{
+    backup::move_to_postgres,
+    pki::Ca,
+    vault::{Purpose, Vault, sha256},
+};
 
 async fn as_released(database: Database) -> TestServer {
-    let mut server = TestServer::never_started(database).await;
+    let server = TestServer::never_started(database).await;
     let scratch = tempfile::NamedTempFile::new().unwrap();
     let (url, schema) = match &server.config.database_url {
         Some(url) => (
@@ -34,10 +43,17 @@ async fn as_released(database: Database) -> TestServer {
         .execute(&mut connection)
         .await
         .unwrap();
+    let (certificate, key) = Ca::generate("Lariat", jiff::Timestamp::now()).unwrap();
+    let sealed = Vault::new(&"0".repeat(64)).unwrap().seal(Purpose::CaKey, &key);
+    let sql = "INSERT INTO settings (name, value) VALUES ('ca_certificate', $1), ('ca_key', $2)";
+    sqlx::query(sql).bind(certificate).bind(sealed).execute(&mut connection).await.unwrap();
     connection.close().await.unwrap();
     fs::copy(scratch.path(), server.dir().join("lariat.db")).unwrap();
     fs::write(server.dir().join("secret.key"), "0".repeat(64)).unwrap();
+    server
+}
 
+async fn it_opens_whole(mut server: TestServer) {
     server.resume().await.unwrap();
     for release in ["local", "44.0", "44.1", "44.2", "44.3"] {
         for content in ["kernel", "initramfs", "rootfs"].map(|file| format!("{file} of {release}"))
@@ -45,10 +61,6 @@ async fn as_released(database: Database) -> TestServer {
             fs::write(server.app().blobs.path(sha256(&content)), content).unwrap();
         }
     }
-    server
-}
-
-async fn it_opens_whole(mut server: TestServer) {
     let release = server.get("/v1/images/local").await.ok()["release"].clone();
     assert!(release["version"].is_null());
     let local =
@@ -95,4 +107,30 @@ async fn what_0_1_0_stored_in_sqlite_opens_whole() {
 #[tokio::test]
 async fn what_0_1_0_stored_in_postgres_opens_whole() {
     it_opens_whole(as_released(Database::Postgres).await).await;
+}
+
+#[tokio::test]
+async fn what_0_1_0_stored_in_sqlite_moves_to_postgres_whole() {
+    let mut server = as_released(Database::Sqlite).await;
+    let postgres = TestServer::never_started(Database::Postgres).await;
+    server.config.database_url.clone_from(&postgres.config.database_url);
+    move_to_postgres(&server.config).await.unwrap();
+    it_opens_whole(server).await;
+}
+
+#[tokio::test]
+async fn a_backup_of_what_0_1_0_stored_is_migrated_as_it_is_restored() {
+    use Database::{Postgres, Sqlite};
+    for (from, to) in [(Sqlite, Postgres), (Postgres, Sqlite)] {
+        let old = as_released(from).await;
+        let mut server = restored(&back_up(&old).await, to).await;
+        assert_eq!(super::backup::rows(&old.config).await["_sqlx_migrations"], ["[1]"]);
+        server.resume().await.unwrap();
+        let built = server.host("n1").await;
+        assert_eq!(
+            json!([built["state"], built["built_from"]["version"]]),
+            json!(["built", "44.1"])
+        );
+        assert_eq!(server.host("n3").await["build"]["outcome"], "cancelled");
+    }
 }
