@@ -26,9 +26,9 @@ pub enum Error {
     Unauthenticated(String),
     #[error("{0}")]
     Forbidden(String),
-    /// A BMC did not do as it was asked.
+    /// A BMC did not do as it was asked. Where it is `silent`, there may be none at that address.
     #[error("{message}")]
-    Bmc { message: String, transient: bool },
+    Bmc { message: String, transient: bool, silent: bool },
     /// The server's own trouble, which may pass.
     #[error("{0}")]
     Unavailable(String),
@@ -50,7 +50,9 @@ impl From<store::Error> for Error {
 
 impl From<lariat_ipmi::Error> for Error {
     fn from(error: lariat_ipmi::Error) -> Self {
-        Self::Bmc { message: error.to_string(), transient: error.is_transient() }
+        use lariat_ipmi::Error::{Network, Unreachable};
+        let silent = matches!(error, Unreachable { .. } | Network { .. });
+        Self::Bmc { message: error.to_string(), transient: error.is_transient(), silent }
     }
 }
 

@@ -56,7 +56,7 @@ impl Queues {
             tokio::time::timeout(LONGEST_WAIT, waiting).await.map_err(|_| {
                 let message =
                     format!("too many requests are waiting for the BMC at {bmc}: try again");
-                Error::Bmc { message, transient: true }
+                Error::Bmc { message, transient: true, silent: false }
             })??;
         claim.hold(work).await?
     }

@@ -90,6 +90,7 @@ async fn change(
             "{error}; Lariat keeps both passwords, and the next login shows which one the BMC has"
         ),
         transient: error.is_transient(),
+        silent: false,
     };
     match user.set_password(password).await {
         // It may be only the reply that was lost.
@@ -99,7 +100,7 @@ async fn change(
                 "BMC {address} refused the new password with code {code:#04x}: look at its password rules, \
                  and choose one that meets them"
             );
-            return Err(Error::Bmc { message, transient: false });
+            return Err(Error::Bmc { message, transient: false, silent: false });
         }
         Err(error) => return Err(in_doubt(error)),
     }
@@ -127,7 +128,7 @@ async fn log_in(app: &App, host: &HostRow) -> Result<(OwnUser, Login)> {
                 "BMC {address} does not let {username:?} be an Administrator, and only one may change a \
                  password: raise its privilege"
             );
-            Err(Error::Bmc { message, transient: false })
+            Err(Error::Bmc { message, transient: false, silent: false })
         }
         Err(error) => Err(error.into()),
     }

@@ -57,10 +57,10 @@ async fn in_turn<T, Work: Future<Output = Result<T>>>(
     let url = power::login(app, &host)?.0;
     let visiting = async {
         let session = match power::ipmi_session(app, &host, Timing::default()).await {
-            Err(Error::Bmc { message, transient }) if url.is_redfish() => {
+            Err(Error::Bmc { message, transient, silent }) if url.is_redfish() => {
                 let message =
                     format!("health is asked over IPMI, even of a Redfish host, and {message}");
-                return Err(Error::Bmc { message, transient });
+                return Err(Error::Bmc { message, transient, silent });
             }
             session => session?,
         };
@@ -70,7 +70,7 @@ async fn in_turn<T, Work: Future<Output = Result<T>>>(
                 "the BMC at {url} did not finish in {} s: ask for fewer entries, or reset it",
                 LONGEST.as_secs()
             );
-            Error::Bmc { message, transient: true }
+            Error::Bmc { message, transient: true, silent: false }
         })?
     };
     app.bmcs.in_turn(&app.store, url, visiting).await

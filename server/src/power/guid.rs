@@ -35,7 +35,7 @@ pub(super) fn check(host: &HostRow, found: Option<&str>) -> Result<()> {
         "the BMC is another machine's: its GUID is {found}, and {name} was installed through \
          {recorded}; correct `bmc.url`, or after a board swap run `lariat host forget {name}`"
     );
-    Err(Error::Bmc { message, transient: false })
+    Err(Error::Bmc { message, transient: false, silent: false })
 }
 
 /// The recorded GUID, if `found` is certainly another machine's.

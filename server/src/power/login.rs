@@ -172,7 +172,7 @@ pub(super) fn explain(host: &HostRow, error: Ipmi) -> Error {
                  `lariat host bmc forget {}`",
                 host.declared.name
             );
-            Error::Bmc { message, transient: false }
+            Error::Bmc { message, transient: false, silent: false }
         }
         _ => error.into(),
     }

@@ -94,10 +94,12 @@ async fn power_up(app: &App, build: &BuildRow) -> Result<()> {
             Ok(false) if wait_for_turn(app, build, bmc).await? => has_turn = true,
             // If it is still waiting for power, the worker starts it again.
             Ok(false) => return Ok(()),
-            Err(Error::Bmc { transient: true, .. })
-                if failures + 1 < MOST_BMC_TRIES
-                    || has_answered && app.now() + TIME_FOR_A_TRY < deadline =>
-            {
+            Err(error @ Error::Bmc { transient: true, silent, .. }) => {
+                has_answered |= !silent;
+                let has_time = has_answered && app.now() + TIME_FOR_A_TRY < deadline;
+                if failures + 1 >= MOST_BMC_TRIES && !has_time {
+                    return Err(error);
+                }
                 let pause = LONGEST_PAUSE_SECONDS.min(failures.into());
                 tokio::time::sleep(Duration::from_secs(pause)).await;
                 failures += 1;

@@ -101,10 +101,10 @@ async fn power_off(
     match power::switch(app, operator, name, PowerAction::Status).await {
         Ok(_) => {}
         Err(Error::Bmc { .. }) if already_off => return Ok(false),
-        Err(Error::Bmc { message, transient }) => {
+        Err(Error::Bmc { message, transient, silent }) => {
             let remedy = "if the BMC is dead, switch the machine off, then give --already-off";
             let message = format!("{name} is not retired: {message}; {remedy}");
-            return Err(Error::Bmc { message, transient });
+            return Err(Error::Bmc { message, transient, silent });
         }
         Err(error) => return Err(error),
     }

@@ -112,7 +112,8 @@ impl Error {
     }
 
     pub(crate) fn at(self, bmc: SocketAddr) -> crate::Error {
-        crate::Error::Bmc { message: format!("BMC {bmc} {self}"), transient: self.is_transient() }
+        let (transient, silent) = (self.is_transient(), matches!(self, Self::Unreachable(_)));
+        crate::Error::Bmc { message: format!("BMC {bmc} {self}"), transient, silent }
     }
 }
 

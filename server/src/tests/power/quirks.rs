@@ -83,10 +83,9 @@ async fn with_no_slot_free_each_request_carries_the_login_and_busy_is_not_a_wron
     assert_eq!(switch(&server, "off").await.ok()["power"], "off");
 }
 
-/// It has answered before, and now turns a build away more often than a stranger would be asked.
+/// It has turned the build away as often as a silent one would be asked.
 async fn building_on_a_busy_bmc() -> (TestServer, Fake) {
     let (server, fake) = start("Off").await;
-    switch(&server, "status").await.ok();
     fake.bmc().slots = 0;
     server.post("/v1/hosts/n1/provision", json!({})).await.ok();
     eventually("the BMC to refuse three times", async || {
