@@ -24,6 +24,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const COURTESY: Duration = Duration::from_secs(5);
 /// How often the host is read again, to see whether its BMC or its login has changed.
 const RECHECK_EVERY: Duration = Duration::from_secs(3);
+/// For a console that nobody watches, of which there may be hundreds.
+const RECHECK_UNWATCHED: Duration = Duration::from_secs(15);
 /// How many keystrokes may wait for the BMC before viewers have to.
 const MOST_UNSENT: usize = 1_024;
 
@@ -86,8 +88,12 @@ pub(super) async fn keep(app: App, line: Arc<Line>) {
             Err(error) => Error::from(error).to_string(),
         };
         line.set_status(Status::Disconnected { message: down });
-        wait(&line, sleep(RECHECK_EVERY)).await;
+        wait(&line, sleep(recheck_after(&line))).await;
     }
+}
+
+fn recheck_after(line: &Line) -> Duration {
+    if line.demand.borrow().viewers > 0 { RECHECK_EVERY } else { RECHECK_UNWATCHED }
 }
 
 async fn held_elsewhere(app: &App, work: &str) -> String {
@@ -238,7 +244,7 @@ async fn address_changed(app: &App, line: &Line, from: &Fingerprint) {
 
 async fn until(app: &App, line: &Line, holds: impl Fn(Fingerprint) -> bool) {
     loop {
-        sleep(RECHECK_EVERY).await;
+        sleep(recheck_after(line)).await;
         match read_host(app, line).await {
             Ok(host) if holds(login_of(app, &host)) => return,
             Err(Error::NotFound(_)) if holds(None) => return,

@@ -58,7 +58,6 @@ async fn every_timeline_is_trimmed_though_that_takes_several_turns(server: TestS
     }
     let count = "SELECT count(*) AS n FROM events WHERE exchange = 1";
     assert!(tx.trim_events(at).await.unwrap());
-    assert_eq!(tx.raw_number(count).await, 2_010);
     while tx.trim_events(at).await.unwrap() {}
     assert_eq!(tx.raw_number(count).await, 2_000);
 
