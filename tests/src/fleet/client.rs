@@ -85,6 +85,10 @@ impl Files {
         Ok(CertificateParams::default().serialize_request(&KeyPair::from_pem(&self.key)?)?.pem()?)
     }
 
+    pub(super) fn has_checked_in(&self) -> bool {
+        !lock(&self.announced).is_empty()
+    }
+
     fn servers(&self) -> Vec<SocketAddr> {
         let announced = lock(&self.announced);
         let others = self.config.servers.iter().filter(|server| !announced.contains(server));

@@ -21,6 +21,7 @@ use super::{Machine, Step, hardware};
 
 const FACTS_INTERVAL: Duration = Duration::from_secs(3_600);
 const FIRST_INTERVAL: Duration = Duration::from_secs(60);
+const LONGEST_SPREAD: Duration = Duration::from_secs(10);
 const FIRST_WAIT: Duration = Duration::from_secs(30);
 const AFTER_FAILURE: Duration = Duration::from_secs(60);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(15);
@@ -41,6 +42,9 @@ async fn check_in(
     files: &Files,
     answered: watch::Sender<bool>,
 ) -> Result<Ending> {
+    if files.has_checked_in() {
+        sleep(machine.shortened(LONGEST_SPREAD, 1.0)).await;
+    }
     let mut client = Client::new(machine, files);
     let (mut interval, mut facts_due) = (FIRST_INTERVAL, Instant::now());
     loop {

@@ -1,31 +1,26 @@
 //! Those who use the site throughout the storm, and note what they are promised.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::Duration;
+use std::{array, thread};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use lariat_tests::fleet::{Api, Fleet, Lease, Reply};
 use serde_json::{Value, json};
 
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// Asks for every machine's build, of the two servers in turn.
-pub(crate) fn provision(apis: &[Api; 2], fleet: &Fleet, is_over: &AtomicBool) -> Result<()> {
-    for (number, machine) in fleet.machines().iter().enumerate() {
-        let path = format!("/v1/hosts/{}/provision", machine.name());
-        for tries in turns(is_over).map(|turn| turn as usize) {
-            match apis[(number + tries) % 2].send("POST", &path, Some(&json!({}))) {
-                Ok(Reply { status: 202, .. }) => break,
-                // The try before was carried out, though it was not answered.
-                Ok(Reply { status: 409, .. }) if tries > 0 => break,
-                Ok(Reply { status: 503, .. }) | Err(_) if tries % 2 == 0 => {}
-                Ok(Reply { status: 503, .. }) | Err(_) => thread::sleep(PAUSE),
-                Ok(reply) => bail!("{path}: {reply:?}"),
-            }
-        }
-    }
-    Ok(())
+/// Opens every machine's build, through both servers.
+pub(crate) fn provision(apis: &[Api; 2], fleet: &Fleet) -> Result<()> {
+    const OPERATORS: usize = 8;
+    let operator = |number: usize| {
+        let mut share = fleet.machines().iter().skip(number).step_by(OPERATORS);
+        share.try_for_each(|machine| apis[number % 2].provision(&machine.name(), false))
+    };
+    thread::scope(|scope| {
+        let operators: [_; OPERATORS] = array::from_fn(|it| scope.spawn(move || operator(it)));
+        operators.into_iter().try_for_each(|operator| operator.join().unwrap())
+    })
 }
 
 /// Declares new hosts, each of which is allocated addresses. Gives those that were acknowledged.

@@ -11,7 +11,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use lariat_tests::fleet::{Api, Fleet, Moment, Record, Site, SiteSpec, Step};
+use lariat_tests::fleet::{Api, Fleet, Hold, Moment, Record, Site, SiteSpec, Step};
 use lariat_tests::{Postgres, Server, wait_for};
 
 const LOSS_PERCENT: u8 = 5;
@@ -37,13 +37,13 @@ fn every_machine_is_installed_once_and_nothing_acknowledged_is_lost() {
         let writers = [0, 1].map(|it| scope.spawn(move || clients::write(&apis[it], it, is_over)));
         let visitors =
             [0, 1, 2, 3].map(|it| scope.spawn(move || clients::lease(fleet, it, is_over)));
-        let operator = scope.spawn(|| clients::provision(apis, fleet, is_over));
-        let outcome = rage(fleet, servers, &mut postgres, Rng::with_seed(seed))
+        let outcome = begin(fleet, apis)
+            .and_then(|holds| rage(fleet, servers, &mut postgres, Rng::with_seed(seed), holds))
             .and_then(|()| settle(fleet, servers, &apis[0]));
         is_over.store(true, Ordering::Relaxed);
         let writes: Vec<_> = writers.into_iter().flat_map(|it| it.join().unwrap()).collect();
         let leases: Vec<_> = visitors.into_iter().flat_map(|it| it.join().unwrap()).collect();
-        (operator.join().unwrap().and(outcome), writes, leases)
+        (outcome, writes, leases)
     });
     outcome.with_context(|| verdict::stragglers(&site)).unwrap();
 
@@ -68,15 +68,25 @@ fn setting(name: &str, default: u64) -> u64 {
     env::var(format!("LARIAT_STORM_{name}")).map_or(default, |value| value.parse().unwrap())
 }
 
+/// Opens all builds before any machine boots, however long that takes. Gives holds that keep some
+/// under way, however slowly servers start.
+fn begin(fleet: &Fleet, apis: &[Api; 2]) -> Result<Vec<Hold>> {
+    let hold = |one_in, moment| -> Vec<_> {
+        fleet.machines().iter().step_by(one_in).map(|machine| machine.hold(moment)).collect()
+    };
+    let (start, _starting_line) = (Instant::now(), hold(1, Moment::Before(Step::FirmwareDiscover)));
+    clients::provision(apis, fleet)?;
+    eprintln!("all builds are open after {} s", start.elapsed().as_secs());
+    Ok(hold(100, Moment::After(Step::Write)))
+}
+
 fn rage(
     fleet: &Fleet,
     servers: &mut [Server],
     postgres: &mut Postgres,
     mut random: Rng,
+    _until_the_end: Vec<Hold>,
 ) -> Result<()> {
-    // However slowly servers start, these builds are under way until the last kill.
-    let one_in_a_hundred = fleet.machines().iter().step_by(100);
-    let _holds: Vec<_> = one_in_a_hundred.map(|it| it.hold(Moment::After(Step::Write))).collect();
     let (start, database_turn) = (Instant::now(), random.usize(KILLS / 4..KILLS * 3 / 4));
     let tell =
         |what: &str| eprintln!("{:4} s {what}: {}", start.elapsed().as_secs(), fleet.census());
