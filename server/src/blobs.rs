@@ -22,12 +22,14 @@ pub(crate) const LARGEST: u64 = 8 << 30;
 #[derive(Clone)]
 pub(crate) struct Blobs {
     dir: PathBuf,
-    /// How each file stood when it was last hashed. The lock also keeps a hundred builds from
-    /// hashing one image a hundred times.
-    verified: Arc<Mutex<HashMap<Digest, Stamp>>>,
+    verified: Arc<Mutex<HashMap<Digest, Verified>>>,
     /// Held during a download. Two streams may share a file, and so its place among the downloads.
     pub(crate) downloading: Arc<tokio::sync::Mutex<()>>,
 }
+
+/// How a file stood when it was last hashed. Its lock keeps a hundred builds from hashing one image
+/// a hundred times, and keeps nobody from another file meanwhile.
+type Verified = Arc<Mutex<Option<Stamp>>>;
 
 /// The size and the time of the last change, which no writer can set back.
 type Stamp = (u64, i64, i64);
@@ -169,17 +171,23 @@ impl Blobs {
     pub(crate) async fn verify(&self, digest: Digest) -> io::Result<Health> {
         let (verified, path) = (self.verified.clone(), self.path(digest));
         blocking(move || {
-            let mut verified = verified.lock().unwrap_or_else(PoisonError::into_inner);
+            if !path.try_exists()? {
+                return Ok(Health::Missing);
+            }
+            let mut all = verified.lock().unwrap_or_else(PoisonError::into_inner);
+            let own = all.entry(digest).or_default().clone();
+            drop(all);
+            let mut verified = own.lock().unwrap_or_else(PoisonError::into_inner);
             let stamp = match fs::metadata(&path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
                     return Ok(Health::Missing);
                 }
                 file => file.map(|file| (file.len(), file.ctime(), file.ctime_nsec()))?,
             };
-            if verified.get(&digest) != Some(&stamp) && hash(&path)? != digest {
+            if *verified != Some(stamp) && hash(&path)? != digest {
                 return fs::remove_file(&path).map(|()| Health::Corrupt);
             }
-            verified.insert(digest, stamp);
+            *verified = Some(stamp);
             Ok(Health::Intact)
         })
         .await

@@ -2,10 +2,14 @@
 
 use std::fs;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use lariat_tests::{Daemon, Firmware, Lab, MachineSpec, Namespace, Run, scenario};
-use serde_json::json;
+use lariat_tests::{
+    Daemon, Firmware, Lab, MachineSpec, Namespace, Network, Postgres, Run, Server, scenario,
+    wait_for,
+};
+use serde_json::{Value, json};
 
 #[test]
 fn uefi_machine_reaches_the_installer_by_http_boot() {
@@ -50,6 +54,34 @@ fn uefi_machine_reaches_the_installer_through_dnsmasq_with_lariats_snippet() {
         assert_eq!(lab.server.count_events(node, "dhcp_proxied")?, 0);
         dnsmasq.ensure_it_alone_leased(lab, node)
     });
+}
+
+#[test]
+fn ipxe_goes_to_the_second_server_for_a_kernel_that_the_first_cannot_give() -> Result<()> {
+    let (network, postgres) = (Network::new()?, Postgres::new()?);
+    let (namespace, url) = (network.namespace().clone(), postgres.url());
+    let first =
+        Server::start_with(&namespace, &["--interface", Network::BRIDGE, "--database-url", &url])?;
+    first.apply_site()?;
+    let lab = &mut Lab::around(network, first)?;
+    // It serves no DHCP, so the script is the first's.
+    let own = ["--http", "0.0.0.0:8081", "--https", "0.0.0.0:8444", "--advertise", "10.11.0.1"];
+    let mut second = Server::stopped(&namespace, &[&own[..], &["--database-url", &url]].concat())?;
+    fs::create_dir(second.data_dir())?;
+    fs::copy(lab.server.data_dir().join("secret.key"), second.data_dir().join("secret.key"))?;
+    second.spawn()?;
+    wait_for("both servers to have every file", Duration::from_secs(600), || {
+        let servers: Vec<Value> = lab.server.lariat_json("server list")?;
+        Ok((servers.iter().filter(|it| it["files_lacking"] == 0).count() == 2).then_some(()))
+    })?;
+
+    // As if its disk had failed: it has no file, and can fetch none.
+    let blobs = lab.server.data_dir().join("blobs");
+    fs::rename(&blobs, blobs.with_extension("lost"))?;
+    let node = &lab.add_machine(MachineSpec::new(Firmware::Bios))?;
+    boot_the_installer(lab, node)?;
+    assert_eq!(lab.server.count_events(node, "install_script_served")?, 1);
+    Ok(())
 }
 
 fn by_proxy_dhcp(lab: &mut Lab, firmware: Firmware) -> Result<String> {

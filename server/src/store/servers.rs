@@ -11,7 +11,7 @@ use super::{
     sql::{Row, args, json},
 };
 
-pub(crate) const LIVE_FOR: SignedDuration = SignedDuration::from_secs(15);
+const LIVE_FOR: SignedDuration = SignedDuration::from_secs(15);
 /// Time for a server's machine to restart.
 const EXPECTED_FOR: SignedDuration = SignedDuration::from_mins(5);
 
@@ -120,12 +120,6 @@ impl Tx {
         let mut all: Vec<_> = self.all("SELECT * FROM servers", args![], read).await?;
         all.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(all)
-    }
-
-    /// Each as its name and its id. Only on PostgreSQL do servers keep saying that they are live.
-    pub(crate) async fn live_servers(&mut self) -> Result<Vec<String>> {
-        let all = self.servers().await?;
-        Ok(all.iter().filter(|it| it.is_live()).map(ToString::to_string).collect())
     }
 
     pub(crate) async fn set_server_seen(

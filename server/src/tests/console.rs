@@ -153,7 +153,8 @@ async fn one_server_at_a_time_has_a_console() {
     let _machine = machine(&server).await;
     let first = Socket::connected(&server).await;
     let mut second = Socket::open(&twin).await;
-    assert_says(second.becomes("disconnected").await, &["another Lariat server"]);
+    let holder = format!("use https://127.0.0.1:{}", server.app().site.https_port);
+    assert_says(second.becomes("disconnected").await, &["another Lariat server", &holder]);
     drop(first);
     second.becomes("connected").await;
 }

@@ -120,7 +120,7 @@ async fn a_blob_that_is_removed_while_it_is_sent_arrives_whole_and_is_then_let_g
     let downloads = [blob.stalled().await, blob.stalled().await];
     assert_eq!(blob.mappings(), 1);
     fs::remove_file(&blob.path).unwrap();
-    assert_says(blob.curl(&[]).await.0, &["404 Not Found"]);
+    assert_says(blob.curl(&[]).await.0, &["503 Service Unavailable"]);
 
     // What takes its name is not sent from the old mapping.
     fs::write(&blob.path, "repaired").unwrap();

@@ -5,6 +5,8 @@ mod explain;
 mod leases;
 mod other_servers;
 mod packets;
+#[cfg(feature = "slow")]
+mod two_servers;
 
 use std::time::Duration;
 
