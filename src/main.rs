@@ -141,6 +141,7 @@ enum Command {
     /// Write the whole site to a file, whether or not its server runs
     #[command(mut_args(backup::hide_unless_for_finding))]
     Backup {
+        /// Where to write it. An earlier backup there is replaced
         file: PathBuf,
         /// Leave out the images and artifacts that the server downloaded
         #[arg(long)]
@@ -153,6 +154,7 @@ enum Command {
     /// It cancels the grants that were open, and pauses rollouts and Git sync.
     #[command(mut_args(backup::hide_unless_for_finding))]
     Restore {
+        /// What `lariat backup` wrote
         file: PathBuf,
         #[command(flatten)]
         flags: serve::Flags,

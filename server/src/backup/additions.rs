@@ -11,6 +11,8 @@ use std::{
 use super::{Result, cannot};
 use crate::data_dir::DataDir;
 
+const PARTIAL: &str = ".lariat-partial";
+
 /// Holds the folder's lock. To drop it removes what was added, unless that has been kept.
 pub(super) struct Additions {
     pub(super) dir: DataDir,
@@ -88,10 +90,13 @@ impl Additions {
             self.added.push(folder.into());
             self.hand_over(folder)?;
         }
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        // Always the same name, so that the next try clears up after one that was killed.
+        _ = fs::remove_file(folder.join(PARTIAL));
+        let mut file =
+            tempfile::Builder::new().prefix(PARTIAL).rand_bytes(0).tempfile_in(folder)?;
+        self.hand_over(file.path())?;
         io::copy(&mut content, file.as_file_mut())?;
         file.as_file().set_permissions(Permissions::from_mode(mode))?;
-        self.hand_over(file.path())?;
         file.as_file().sync_all()?;
         file.persist_noclobber(path)?;
         self.added.push(path.into());

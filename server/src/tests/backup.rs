@@ -221,13 +221,14 @@ async fn a_folder_that_has_lost_only_its_database_keeps_its_own_files() {
         fs::remove_file(server.dir().join(name)).unwrap();
     }
     // As a restore that was killed leaves them.
-    for name in ["restoring", "lariat.db.restoring"] {
+    for name in ["restoring", "lariat.db.restoring", "files/.lariat-partial"] {
         fs::write(server.dir().join(name), "half").unwrap();
     }
     assert_says(server.resume().await.unwrap_err(), &["a restore into", "run it again"]);
 
     let done = patiently(async || backup::restore(&server.config, &file).await).await.unwrap();
     assert_eq!(done.kept, ["files/edited"]);
+    assert_eq!(tree(&server.dir().join("files")).len(), 2);
     server.resume().await.unwrap();
     assert_eq!(server.fetch("/files/edited").await.text, "new");
     assert_eq!(server.fetch("/files/lost").await.text, "old");

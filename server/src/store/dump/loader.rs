@@ -69,6 +69,10 @@ impl Loader {
         if !expected.iter().map(shape).eq(tables.iter().map(shape)) {
             return Err(Error::Unfit("the tables are not those that its migrations make".into()));
         }
+        if store.dialect == Dialect::Sqlite {
+            // The file is thrown away if this fails, and no journal must be left beside it.
+            sqlx::raw_sql("PRAGMA journal_mode = MEMORY").execute(&store.writers).await?;
+        }
         let mut tx = store.write().await?.without_time_limits().await?;
         // Held until the connection closes, so a server that starts meanwhile waits for the end.
         tx.connection().lock().await.map_err(Error::Migration)?;
