@@ -141,7 +141,10 @@ pub(crate) async fn current(app: &App) -> Arc<Directory> {
 pub(crate) async fn keep_fresh(app: &App) {
     let mut seen = app.directory.state.subscribe();
     loop {
-        let (doubts, known) = (seen.borrow().doubts, seen.borrow().directory.revision);
+        let (doubts, known) = {
+            let state = seen.borrow();
+            (state.doubts, state.directory.revision)
+        };
         // The database's trouble has been logged, and the next look tries again.
         let Ok(newer) = newer_than(app, known).await else {
             sleep(LOOK_EVERY).await;

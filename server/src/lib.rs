@@ -38,9 +38,10 @@ pub mod upkeep;
 
 pub mod reports;
 
+pub mod bmc_setup;
+
 pub mod provision;
 
-pub mod bmc_setup;
 pub mod console;
 pub mod health;
 
@@ -53,6 +54,8 @@ pub mod inventory;
 pub mod roles;
 
 mod config;
+
+mod bmc_account;
 
 pub mod address_map;
 pub mod leases;

@@ -14,13 +14,14 @@ use lariat_model::{
     import::{Format, ImportReply, ImportRequest, Imported, LARGEST_FILE, too_large},
     text,
 };
-use lariat_server::{App, Error, import, inventory, make_room};
+use lariat_server::{App, Error, import, make_room};
 
 use crate::{
-    format::{Count, Message},
+    catalog::group_names,
+    format::{Count, Message, shell_word},
     page::{Params, Result, Trouble},
     pager::Search,
-    visitor::{LARGEST_FORM, Visitor, foreign_form},
+    visitor::{LARGEST_FORM, Visitor, checked_parts},
 };
 
 /// A browser takes seconds to lay out more.
@@ -76,7 +77,7 @@ async fn blank(visitor: Visitor) -> Result<Response> {
 
 async fn send(visitor: Visitor, request: Request) -> Result<Response> {
     let parts = Multipart::from_request(make_room(request, LARGEST).await?, &()).await;
-    let form = Form::read(&visitor, parts.map_err(|_| foreign_form())?).await?;
+    let form = Form::read(&visitor, checked_parts(&visitor, parts, unread).await?).await?;
     if form.back {
         return show_form(&visitor, form, None).await;
     }
@@ -94,8 +95,7 @@ async fn send(visitor: Visitor, request: Request) -> Result<Response> {
 }
 
 async fn show_form(visitor: &Visitor, form: Form, refusal: Option<String>) -> Result<Response> {
-    let groups = inventory::groups(&visitor.app, visitor.operator()).await?;
-    let groups = groups.into_iter().map(|group| group.name).collect();
+    let groups = group_names(visitor).await?;
     let status = if refusal.is_some() { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::OK };
     Ok((status, visitor.show(&FormPage { visitor, form, groups, refusal })).into_response())
 }
@@ -111,12 +111,6 @@ async fn export(visitor: Visitor, Params(search): Params<Search>) -> Result<Resp
 
 impl Form {
     async fn read(visitor: &Visitor, mut parts: Multipart) -> Result<Self> {
-        // Browsers keep the order of the fields, so the token is checked before the file is read.
-        let token = parts.next_field().await.map_err(unread)?;
-        let token = token.filter(|field| field.name() == Some("csrf")).ok_or_else(foreign_form)?;
-        if !visitor.accepts_csrf_token(&token.text().await.map_err(unread)?) {
-            return Err(foreign_form());
-        }
         let (mut form, mut chosen) = (Self::default(), None);
         while let Some(field) = parts.next_field().await.map_err(unread)? {
             let name = field.name().unwrap_or_default().to_owned();
@@ -168,11 +162,15 @@ impl Form {
 
     /// The same, from the command line. Only for a form whose values have been checked.
     fn twin(&self) -> String {
-        let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
-        let mut words =
-            vec![format!("lariat host import {} --group {}", quoted(&self.file_name), self.group)];
+        let mut words = vec![format!(
+            "lariat host import {} --group {}",
+            shell_word(&self.file_name),
+            self.group
+        )];
         words.extend((!self.format.is_empty()).then(|| format!("--format {}", self.format)));
-        words.extend((!self.sheet.is_empty()).then(|| format!("--sheet {}", quoted(&self.sheet))));
+        words.extend(
+            (!self.sheet.is_empty()).then(|| format!("--sheet {}", shell_word(&self.sheet))),
+        );
         words.extend(self.new.then(|| "--new".into()));
         words.extend(self.rename.then(|| "--rename".into()));
         words.join(" ")

@@ -5,7 +5,10 @@ use askama::Template;
 use axum::{
     Extension, RequestPartsExt,
     body::Bytes,
-    extract::{FromRequest, FromRequestParts, Request},
+    extract::{
+        FromRequest, FromRequestParts, Multipart, Request,
+        multipart::{MultipartError, MultipartRejection},
+    },
     http::{StatusCode, request::Parts},
     response::{IntoResponse, Redirect, Response},
 };
@@ -123,6 +126,20 @@ async fn checked_form<T: DeserializeOwned>(session: &Session, request: Request) 
         return Err(foreign_form());
     }
     page::fields(&body)
+}
+
+/// The fields of a form with files, after its CSRF token. Browsers keep the order of the fields, so
+/// that is checked before a file is read.
+pub(crate) async fn checked_parts(
+    visitor: &Visitor,
+    parts: Result<Multipart, MultipartRejection>,
+    unread: fn(MultipartError) -> Trouble,
+) -> Result<Multipart> {
+    let mut parts = parts.map_err(|_| foreign_form())?;
+    let token = parts.next_field().await.map_err(unread)?;
+    let token = token.filter(|field| field.name() == Some("csrf")).ok_or_else(foreign_form)?;
+    let is_ours = visitor.accepts_csrf_token(&token.text().await.map_err(unread)?);
+    if is_ours { Ok(parts) } else { Err(foreign_form()) }
 }
 
 pub(crate) fn foreign_form() -> Trouble {

@@ -10,13 +10,14 @@ use lariat_model::{
     text,
 };
 
-use super::{
-    account_of,
-    order::{attempt_by, new_attempt, outstanding},
-    save, seal, wanted,
-};
+use super::{save, seal};
 use crate::{
     App, Error, Result,
+    bmc_account::{
+        account_of,
+        order::{attempt_by, new_attempt, outstanding},
+        wanted,
+    },
     power::{guid, login},
     provision::{
         agent::expected_identity,

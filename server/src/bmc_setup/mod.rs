@@ -3,15 +3,11 @@
 //! One rule holds throughout: a password is committed as pending before a BMC can have it, and
 //! none is dropped before another has been seen to work. So no crash leaves Lariat locked out.
 
-mod account;
 pub(crate) mod agent;
-mod order;
 mod rotation;
 pub(crate) mod upkeep;
 
-use account::{account_of, wanted};
 use lariat_model::{HostName, bmc_setup::BmcSetupEvent, event::Event};
-pub(crate) use order::is_due;
 pub use rotation::rotate;
 use secrecy::SecretString;
 pub(crate) use upkeep::run;
@@ -19,6 +15,7 @@ pub(crate) use upkeep::run;
 use crate::{
     App, Error, Result,
     access::Operator,
+    bmc_account::{account_of, order, wanted},
     provision::agent::is_listening,
     store::{
         HostRow, Tx,

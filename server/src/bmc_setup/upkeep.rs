@@ -5,9 +5,10 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{account::IN_FLIGHT, account_of, agent, rotation, wanted};
+use super::{agent, rotation};
 use crate::{
     App, Result,
+    bmc_account::{IN_FLIGHT, account_of, wanted},
     store::{
         Catalog, HostId, HostRow,
         bmc_accounts::{BmcAccount, Phase},

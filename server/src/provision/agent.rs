@@ -16,7 +16,7 @@ use super::{
     failure, objection, updates, wipe,
 };
 use crate::{
-    App, Error, Result, bmc_setup,
+    App, Error, Result, bmc_account,
     config::Renderer,
     facts,
     roles::{self, FirstBoot},
@@ -178,7 +178,7 @@ async fn live_order(app: &App, tx: &mut Tx, agent: &Agent) -> Result<Result<Orde
         Grant::Discover if host.discovered.is_some() => Order::Wait,
         Grant::Discover | Grant::Install
             if progress.step != Step::Install
-                && bmc_setup::is_due(app, &catalog, host, credential) =>
+                && bmc_account::order::is_due(app, &catalog, host, credential) =>
         {
             Order::SetUpBmc
         }

@@ -73,8 +73,7 @@ pub(crate) async fn install(
     };
     let catalog = tx.catalog().await?;
     let view = inventory::view(&catalog, host.clone(), app.now());
-    if request.target.as_ref().is_some_and(|confirmed| *confirmed != view.status.target) {
-        let why = "has had its machine or disk changed since you confirmed: look at it again";
+    if let Some(why) = view.changed_since(request.target.as_deref()) {
         return Err(Error::Stale(format!("{name} {why}")));
     }
     if let Some(why) = view.obstacle(request.erase) {

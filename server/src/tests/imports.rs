@@ -10,8 +10,6 @@ use std::{
 const EXCEPTIONS: &[(&str, &str)] = &[
     // The doctor examines the process, and has a route.
     ("api", "doctor"),
-    // A build orders a set-up, whose agent is known by the build's credential.
-    ("bmc_setup", "provision"),
     // An event names its operator, and signing in is an event.
     ("timeline", "access"),
 ];

@@ -17,7 +17,7 @@ use lariat_server::{App, images};
 use crate::{
     format::Message,
     page::{self, Result, Trouble},
-    visitor::{Visitor, foreign_form},
+    visitor::{Visitor, checked_parts, foreign_form},
 };
 
 /// Of all the files together, which go to the disk as they arrive.
@@ -40,14 +40,7 @@ async fn blank(visitor: Visitor) -> Response {
 
 async fn send(visitor: Visitor, parts: Result<Multipart, MultipartRejection>) -> Result<Response> {
     visitor.operator().needs_site(Level::Admin)?;
-    let mut parts = parts.map_err(|_| foreign_form())?;
-    // Browsers keep the order of the fields, so the token is checked before a file is read.
-    let token = parts.next_field().await.map_err(unread)?;
-    let token = token.filter(|field| field.name() == Some("csrf")).ok_or_else(foreign_form)?;
-    if !visitor.accepts_csrf_token(&token.text().await.map_err(unread)?) {
-        return Err(foreign_form());
-    }
-
+    let mut parts = checked_parts(&visitor, parts, unread).await?;
     let mut files = ["kernel", "initramfs", "rootfs"].map(|key| (key, String::new()));
     for (key, digest) in &mut files {
         let part = parts.next_field().await.map_err(unread)?;

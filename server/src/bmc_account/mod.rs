@@ -1,4 +1,6 @@
-//! What a BMC should have, which passwords it may have, and what a login teaches. No I/O.
+//! What a BMC should have, which passwords it may have, and what a login teaches.
+
+pub(crate) mod order;
 
 use std::net::IpAddr;
 
@@ -18,12 +20,12 @@ use crate::{
 };
 
 /// A password that was sent may take effect this much later: an agent's set-up takes minutes.
-pub(super) const IN_FLIGHT: SignedDuration = SignedDuration::from_mins(10);
+pub(crate) const IN_FLIGHT: SignedDuration = SignedDuration::from_mins(10);
 /// Each that is tried in vain counts towards a lock-out.
 const MOST_PENDING: usize = 2;
 
 /// What the inventory wants the host's BMC to have. None where `bmc_setup` is off.
-pub(super) fn wanted(catalog: &Catalog, declared: &Declared) -> Option<(Settings, Keys)> {
+pub(crate) fn wanted(catalog: &Catalog, declared: &Declared) -> Option<(Settings, Keys)> {
     let keys = catalog.effective(&declared.spec).bmc_setup?.keys();
     let ipv4 = |address| match address {
         IpAddr::V4(address) => Some(address),
@@ -45,7 +47,7 @@ pub(super) fn wanted(catalog: &Catalog, declared: &Declared) -> Option<(Settings
     Some((settings, keys))
 }
 
-pub(super) fn account_of(host: &HostRow) -> BmcAccount {
+pub(crate) fn account_of(host: &HostRow) -> BmcAccount {
     host.bmc_account.clone().unwrap_or_default()
 }
 
@@ -59,7 +61,7 @@ fn declared_password<'a>(declared: &'a Declared, username: &str) -> Option<&'a S
 }
 
 impl Attempt {
-    pub(super) fn is_under_way(&self) -> bool {
+    pub(crate) fn is_under_way(&self) -> bool {
         matches!(self.phase, Phase::Begun { .. } | Phase::Proven { .. })
     }
 }
@@ -105,7 +107,7 @@ impl BmcAccount {
     }
 
     /// Notes a password before the BMC can have it.
-    pub(super) fn expect(&mut self, username: &str, password: Password) {
+    pub(crate) fn expect(&mut self, username: &str, password: Password) {
         let pending = &mut self.users.entry(username.into()).or_default().pending;
         pending.insert(0, password);
         pending.truncate(MOST_PENDING);
@@ -143,7 +145,7 @@ impl BmcAccount {
     }
 
     /// Gives up the login that goes before the declared one, and gives its user.
-    pub(super) fn step_back(&mut self, declared: &Declared) -> Option<String> {
+    pub(crate) fn step_back(&mut self, declared: &Declared) -> Option<String> {
         let username = self.username(declared)?.to_owned();
         let was_made = self.made.take().is_some();
         let user = self.users.get_mut(&username);
@@ -163,7 +165,7 @@ impl BmcAccount {
     }
 
     /// Whether an agent may be changing the BMC.
-    pub(super) fn is_being_set_up(&self, now: Timestamp) -> bool {
+    pub(crate) fn is_being_set_up(&self, now: Timestamp) -> bool {
         self.attempt.as_ref().is_some_and(|attempt| {
             attempt.is_under_way() && now.duration_since(attempt.since) < IN_FLIGHT
         })

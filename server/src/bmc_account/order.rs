@@ -6,7 +6,7 @@ use lariat_model::{
     lifecycle::{Build, Grant, Step},
 };
 
-use super::account::{account_of, wanted};
+use super::{account_of, wanted};
 use crate::{
     App, Result,
     store::{
@@ -51,7 +51,7 @@ pub(crate) fn is_due(
     }
 }
 
-pub(super) fn has_time(build: &Build, now: Timestamp) -> bool {
+pub(crate) fn has_time(build: &Build, now: Timestamp) -> bool {
     matches!(
         (build.grant, build.step),
         (Grant::Discover, Step::Waiting) | (Grant::Install, Step::Checks)
@@ -59,7 +59,7 @@ pub(super) fn has_time(build: &Build, now: Timestamp) -> bool {
 }
 
 /// What the BMC still lacks, unless this live system has had its try at that.
-pub(super) fn outstanding(
+pub(crate) fn outstanding(
     catalog: &Catalog,
     host: &HostRow,
     credential: &Credential,
@@ -71,7 +71,7 @@ pub(super) fn outstanding(
     (is_wanted && !has_tried).then_some((settings, keys))
 }
 
-pub(super) fn attempt_by<'a>(
+pub(crate) fn attempt_by<'a>(
     account: &'a BmcAccount,
     credential: &Credential,
 ) -> Option<&'a Attempt> {
@@ -82,7 +82,7 @@ fn is_for(attempt: &Attempt, settings: &Settings, keys: &Keys) -> bool {
     attempt.settings == *settings && attempt.take_over == keys.take_over
 }
 
-pub(super) fn new_attempt(
+pub(crate) fn new_attempt(
     app: &App,
     credential: &Credential,
     settings: Settings,
