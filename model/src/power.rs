@@ -1,6 +1,6 @@
 //! Power, for many hosts at once.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,9 @@ pub struct BulkPowerRequest {
     pub action: PowerAction,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub override_quorum: bool,
+    /// Hosts' `target` as it was confirmed. If one has changed, nothing is done.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub targets: BTreeMap<HostName, String>,
 }
 
 /// How it went for one host of many.

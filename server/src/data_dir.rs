@@ -9,11 +9,12 @@ use std::{
 };
 
 use jiff::Timestamp;
+use rustix::fs::OFlags;
 
 use crate::{
     StartError,
     pki::Ca,
-    store::{Store, Tx},
+    store::Store,
     vault::{Purpose, Vault, random_token, sha256},
 };
 
@@ -36,7 +37,10 @@ impl DataDir {
         };
         DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable)?;
         let path = path.canonicalize().map_err(unusable)?;
-        let lock = File::create(path.join("lock")).map_err(unusable)?;
+        // Root may be at work in a folder in which the service's user can leave a link.
+        let mut options = OpenOptions::new();
+        options.append(true).create(true).custom_flags(OFlags::NOFOLLOW.bits().cast_signed());
+        let lock = options.open(path.join("lock")).map_err(unusable)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => {
                 StartError(format!("another lariat is using {}: stop it first", path.display()))
@@ -85,14 +89,21 @@ impl DataDir {
         Ok(id)
     }
 
-    /// Opens the CA with `secret.key`, or makes both. It also puts the admin token in the
-    /// database: the one in `admin.token`, or a new one if that is gone or revoked.
+    /// Opens the CA with `secret.key`, or makes both.
     pub(crate) async fn keys(&self, store: &Store) -> Result<(Vault, Ca), StartError> {
         let key_file = self.path.join("secret.key").display().to_string();
         let mut tx = store.write().await?;
         // Two servers that start at once on one database must not both make a CA.
         tx.lock_inventory().await?;
         let stored = tx.setting("ca_certificate").await?.zip(tx.setting("ca_key").await?);
+        // A new site would disown every agent, and its backup would replace the last good one.
+        if stored.is_none() && self.read("ca.pem")?.is_some() {
+            return Err(StartError(format!(
+                "{} has served a site, and the database holds none: check the database, restore a \
+                 backup, or delete ca.pem there to begin anew",
+                self.path.display()
+            )));
+        }
         let key = match (self.read("secret.key")?, &stored) {
             (Some(key), _) => key,
             (None, None) => self.new_secret("secret.key")?,
@@ -124,15 +135,17 @@ impl DataDir {
                 (certificate, key)
             }
         };
-        self.admit_admin_token(&mut tx).await?;
         tx.commit().await?;
 
         self.write("ca.pem", &certificate, 0o644)?;
         Ok((vault, Ca::load(certificate, &key).map_err(unusable)?))
     }
 
-    async fn admit_admin_token(&self, tx: &mut Tx) -> Result<(), StartError> {
-        let id = self.server_id()?;
+    /// The one in `admin.token`, or a new one if that is gone or revoked. Only once the server is on
+    /// the roster, or a copy of a folder would revoke the token of the original.
+    pub(crate) async fn admit_admin_token(&self, store: &Store) -> Result<(), StartError> {
+        let (id, mut tx) = (self.server_id()?, store.write().await?);
+        tx.lock_inventory().await?;
         let token = match self.read("admin.token")? {
             Some(token) if !tx.is_admin_token_revoked(&id, sha256(&token)).await? => token,
             _ => self.new_secret("admin.token")?,
@@ -142,7 +155,8 @@ impl DataDir {
                 "admin.token is too short to be safe: delete it to have a new one made".into(),
             ));
         }
-        Ok(tx.set_admin_token(&id, sha256(token)).await?)
+        tx.set_admin_token(&id, sha256(token)).await?;
+        Ok(tx.commit().await?)
     }
 
     fn read(&self, name: &str) -> Result<Option<String>, StartError> {

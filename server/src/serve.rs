@@ -109,6 +109,7 @@ impl Server {
         let app = App::new(local, sockets.site, store, blobs, vault, ca, fleet);
         let joined = servers::join(&app, data_dir.server_id()?, doctor::shared_settings(config));
         joined.await.map_err(|error| StartError(error.to_string()))?;
+        data_dir.admit_admin_token(&app.store).await?;
 
         let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
         let mut names = [&app.site.advertised[..], &loopback, &[config.https.ip()]].concat();

@@ -47,7 +47,12 @@ pub(super) async fn run(client: &Client, out: Output, command: Command) -> Resul
                 switch_many(
                     client,
                     out,
-                    &BulkPowerRequest { hosts: names, action, override_quorum },
+                    &BulkPowerRequest {
+                        hosts: names,
+                        action,
+                        override_quorum,
+                        targets: Default::default(),
+                    },
                 )
                 .await
             }

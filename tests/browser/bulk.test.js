@@ -59,7 +59,7 @@ scene("power and a reinstall in steps reach the hosts that have a BMC", async ({
   await shows(page, "#left-out", "node02 has no BMC login");
   await server.addHost("node01", { bmc: bmc.login });
   await submit(page, button(page, "Power on: 1 host"));
-  await shows(page, "#refusal", "node01 has changed since you confirmed");
+  await shows(page, "#refusal", "node01 has had its machine or disk changed since you confirmed");
   assert.deepEqual(await bmc.actions(), []);
   await submit(page, button(page, "Power on: 1 host"));
   await shows(page, "#host-1", /\bon/);

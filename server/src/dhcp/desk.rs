@@ -40,6 +40,8 @@ pub(crate) struct Desk {
 
 struct State {
     leases: Leases,
+    /// The count of savings up to which `leases` has the other servers'.
+    savings: i64,
     throttle: Throttle,
     /// The last minute in which the log heard of trouble with a pool.
     warned_in: i64,
@@ -62,6 +64,7 @@ impl Desk {
     pub(crate) fn new(app: App, leases: Vec<Lease>) -> Arc<Self> {
         let state = State {
             leases: leases.into_iter().collect(),
+            savings: 0,
             throttle: Throttle::default(),
             warned_in: 0,
             strangers: Default::default(),
@@ -101,6 +104,7 @@ impl Desk {
 
         let (mut state, fellows) = (self.state(), app.roster.fellows());
         leases.into_iter().for_each(|lease| drop(state.leases.record(lease)));
+        state.savings = count;
         let before = fellows.iter().filter(|it| it.id.as_str() < app.roster.id()).count();
         state.leases.share(before, fellows.len());
         Ok(revision)
@@ -114,10 +118,18 @@ impl Desk {
         request: &Request,
         arrival: Arrival<'_>,
     ) -> Either<Option<Datagram>, impl Future<Output = Option<Datagram>> + use<>> {
+        let mut state = self.state();
         let Answer { reply, lease, displaced, .. } =
-            self.state().decide(&self.app, sight, request, arrival);
+            state.decide(&self.app, sight, request, arrival);
+        let savings = state.savings;
+        drop(state);
         let Some(lease) = lease else { return Either::Left(reply) };
-        let commit = |lease| self.app.journal.commit(Write::Lease(lease));
+        let commit = |lease: Lease| {
+            let has_ended = lease.expires_at <= self.app.now();
+            let write =
+                if has_ended { Write::LeaseEnd(lease, savings) } else { Write::Lease(lease) };
+            self.app.journal.commit(write)
+        };
         // If that one is not ended, it stands in the way of the new one.
         drop(displaced.map(commit));
         let (committed, desk) = (commit(lease), self.clone());

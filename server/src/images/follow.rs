@@ -65,7 +65,9 @@ async fn pull_for_builds(app: &App) -> Result<()> {
         let holders: Vec<_> = stock.holders(digest).collect();
         !app.blobs.has(digest) && !holders.is_empty() && !holders.iter().any(|it| it.is_live())
     };
-    if !holdings.versions.values().any(|files| files.digests().iter().any(is_lost)) {
+    let images = tx.catalog().await?.images;
+    let current = Vec::from_iter(images.values().flat_map(|image| holdings.releases(image)));
+    if !current.iter().any(|release| release.files.digests().iter().any(is_lost)) {
         return Ok(());
     }
     let builds = tx.open_builds().await?;

@@ -168,7 +168,9 @@ mod tests {
         let (pem, key) = Ca::generate("Test", start - 30 * DAY).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(pem.as_bytes()).unwrap()).unwrap();
-        let client = WebPkiServerVerifier::builder(roots.into()).build().unwrap();
+        let provider = CryptoProvider::get_default().unwrap().clone();
+        let client =
+            WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().unwrap();
         let ca = Arc::new(Ca::load(pem, &key).unwrap());
         let current = issue(&ca, &[address], start).unwrap().into();
         let server = ServerCertificate { ca, addresses: vec![address], current, supplied: None };

@@ -14,7 +14,9 @@ use lariat_model::{
 use tokio::task::JoinSet;
 
 use super::{Batch, level_for, reading};
-use crate::{App, Error, Result, access::Operator, quorum, store::HostRow, timeline::Actor};
+use crate::{
+    App, Error, Result, access::Operator, inventory, quorum, store::HostRow, timeline::Actor,
+};
 
 const MOST_HOSTS: usize = 1_000;
 
@@ -37,7 +39,7 @@ pub(crate) fn outcome((name, result): (HostName, Result<Power>)) -> PowerOutcome
 pub(crate) async fn switch_each(
     app: &App,
     operator: &Operator,
-    BulkPowerRequest { hosts: mut names, action, override_quorum }: BulkPowerRequest,
+    BulkPowerRequest { hosts: mut names, action, override_quorum, targets }: BulkPowerRequest,
 ) -> Result<Vec<(HostName, Result<Power>)>> {
     operator.needs(level_for(action))?;
     // A host that is named twice must not be cycled twice.
@@ -50,13 +52,20 @@ pub(crate) async fn switch_each(
     let mut tx = app.store.read().await?;
     let hosts =
         tx.pick_hosts(|host| Some(host).filter(|it| seen.contains(&it.declared.name))).await?;
-    let claimed = tx.claimed().await?;
+    let (claimed, catalog) = (tx.claimed().await?, tx.catalog().await?);
     drop(tx);
 
     let (batch, mut tasks) =
         (Arc::new(Batch { override_quorum, ..Batch::new(app, operator) }), JoinSet::new());
     let mut picked = Vec::from_iter(pick(hosts, &names)?.into_iter().enumerate());
     picked.iter().try_for_each(|(_, host)| operator.needs_host(level_for(action), host))?;
+    for (_, host) in &picked {
+        let Some(confirmed) = targets.get(&host.declared.name) else { continue };
+        let host = inventory::view(&catalog, host.clone(), app.now());
+        if let Some(why) = host.changed_since(Some(confirmed)) {
+            return Err(Error::Stale(format!("{} {why}", host.name)));
+        }
+    }
     if action.takes_down() && !override_quorum {
         quorum::check(app, operator, &names).await?;
     }

@@ -9,6 +9,8 @@ pub(crate) mod boot;
 pub(crate) mod credentials;
 pub(crate) mod enrollment;
 mod opening;
+pub(crate) mod outages;
+pub(crate) mod queue;
 pub(crate) mod steps;
 pub(crate) mod unattended;
 pub(crate) mod updates;
@@ -101,6 +103,7 @@ async fn move_to(
     };
     if let Some(event) = ending {
         directory::build_toggled(tx, host).await?;
+        app.counters.build_ended(&build.progress);
         tracing::info!(host = %host.declared.name, "{event}");
         timeline::record(app, tx, actor, host.id, event).await?;
     }

@@ -27,11 +27,12 @@ pub(crate) async fn join(app: &App, id: String, settings: BTreeMap<String, Strin
         ..About::default()
     };
     app.roster.own.get_or_init(|| (id, lasting));
-    let about = about(app);
     if app.store.is_shared() {
-        refuse_a_copy(app, &about).await?;
+        refuse_a_copy(app, &about(app)).await?;
+        // The others may count on an agent that only this one has.
+        super::stock::publish_agents(app).await;
     }
-    app.store.add_server(app.roster.id(), &about).await?;
+    app.store.add_server(app.roster.id(), &about(app)).await?;
     note(app).await
 }
 

@@ -150,7 +150,7 @@ pub(crate) fn is_fellows_agent(app: &App, digest: Digest) -> bool {
     app.roster.fellows().iter().any(|server| server.is_expected() && hands_out(server))
 }
 
-async fn publish_agents(app: &App) {
+pub(super) async fn publish_agents(app: &App) {
     for &architecture in Architecture::ALL {
         // The doctor tells of one that would not run, and so does a build that needs it.
         _ = app.executables.publish(&app.data_dir, &app.blobs, architecture).await;

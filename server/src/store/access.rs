@@ -88,7 +88,8 @@ impl Tx {
         self.first(sql, args![text(hash), kind.as_str(), now], holder).await
     }
 
-    /// Whether the server had this `admin.token`, and another that had the same has replaced it.
+    /// Whether the server had this `admin.token`, and was forgotten, or another that had the same
+    /// has replaced it.
     pub(crate) async fn is_admin_token_revoked(
         &mut self,
         server: &str,
@@ -111,16 +112,12 @@ impl Tx {
         let sql = "INSERT INTO server_tokens (server, hash) VALUES ($1, $2)
                    ON CONFLICT (server) DO UPDATE SET hash = excluded.hash";
         self.run(sql, args![server, text(hash)]).await?;
-        self.delete_unheld_admin_tokens().await?;
+        let sql = "DELETE FROM tokens
+                   WHERE access IS NULL AND hash NOT IN (SELECT hash FROM server_tokens)";
+        self.run(sql, args![]).await?;
         let sql = "INSERT INTO tokens (name, hash) VALUES ($1, $2) ON CONFLICT DO NOTHING";
         let name = format!("{ADMIN} {}", &hash.hex()[..16]);
         self.run(sql, args![name, text(hash)]).await.map(drop)
-    }
-
-    pub(super) async fn delete_unheld_admin_tokens(&mut self) -> Result<()> {
-        let sql = "DELETE FROM tokens
-                   WHERE access IS NULL AND hash NOT IN (SELECT hash FROM server_tokens)";
-        self.run(sql, args![]).await.map(drop)
     }
 
     /// Gives its id, or None if the name is taken.

@@ -15,6 +15,8 @@ const CAPACITY: usize = 16_384;
 pub(crate) enum Write {
     Event(Box<NewEvent>),
     Lease(Lease),
+    /// A lease that has ended, and the count of savings that its server had read by then.
+    LeaseEnd(Lease, i64),
     Firmware(HostId, Firmware),
     Power(Box<Reading>),
     Stranger(Box<Stranger>),
@@ -133,7 +135,7 @@ async fn commit(store: &Store, batch: &mut [Queued]) -> Result<BTreeMap<usize, L
     // Leases first, so that each has the same place among them as in the batch. Every transaction
     // locks hosts in the order of their ids, so PostgreSQL sees no deadlock.
     batch.sort_by_key(|(write, _)| match write {
-        Write::Lease(_) => (0, 0),
+        Write::Lease(_) | Write::LeaseEnd(..) => (0, 0),
         Write::Event(_) | Write::Stranger(_) => (1, 0),
         Write::Nothing => (4, 0),
         Write::TokenUsed(token, _) => (3, *token),
@@ -146,7 +148,8 @@ async fn commit(store: &Store, batch: &mut [Queued]) -> Result<BTreeMap<usize, L
             Write::Event(ref event) => tx.add_event(event).await?,
             Write::Stranger(ref stranger) => tx.add_stranger(stranger).await?,
             Write::TokenUsed(token, at) => tx.set_token_used(token, at).await?,
-            Write::Lease(ref lease) => leases.push(lease),
+            Write::Lease(ref lease) => leases.push((lease, None)),
+            Write::LeaseEnd(ref lease, known) => leases.push((lease, Some(known))),
             Write::Nothing => {}
             Write::Firmware(host, firmware) => tx.set_firmware(host, firmware).await?,
             Write::Power(ref reading) => tx.save_reading(reading).await?,

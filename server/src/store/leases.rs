@@ -66,10 +66,12 @@ impl Tx {
         self.all(sql, args![now], |row| lease(row).map(|it| (it.address.into(), it))).await
     }
 
-    /// Saves them in order. Gives, by their place, the leases that stood in the way of any.
+    /// Saves them in order. Gives, by their place, the leases that stood in the way of any. One that
+    /// comes with a count of savings is dropped if its address has been saved since: a release that
+    /// was held up must not end the lease that another server has given meanwhile.
     pub(super) async fn save_leases(
         &mut self,
-        leases: &[&Lease],
+        leases: &[(&Lease, Option<i64>)],
     ) -> Result<BTreeMap<usize, Lease>> {
         let (mut rivals, mut distinct) = (BTreeMap::new(), BTreeMap::new());
         // The row stays locked until the commit, so savings become visible in the order of counts.
@@ -79,7 +81,13 @@ impl Tx {
             Dialect::Postgres if !leases.is_empty() => self.number(sql, args![]).await?,
             _ => 0,
         };
-        for (place, &lease) in leases.iter().enumerate() {
+        for (place, &(lease, known)) in leases.iter().enumerate() {
+            let sql = "SELECT count(*) AS n FROM leases WHERE address = $1 AND saved_in > $2 AND saved_in < $3";
+            if let Some(known) = known
+                && self.number(sql, args![text(lease.address), known, count]).await? > 0
+            {
+                continue;
+            }
             // PostgreSQL changes a row only once in a statement.
             if distinct.contains_key(&lease.address) {
                 rivals.extend(self.save_distinct(std::mem::take(&mut distinct), count).await?);

@@ -142,8 +142,11 @@ impl Tx {
     /// With its `admin.token`, unless another server has the same.
     pub(crate) async fn delete_server(&mut self, id: &str) -> Result<()> {
         self.run("DELETE FROM servers WHERE id = $1", args![id]).await?;
-        self.run("DELETE FROM server_tokens WHERE server = $1", args![id]).await?;
-        self.delete_unheld_admin_tokens().await?;
+        // Its row of `server_tokens` stays, by which it learns of that if it ever comes back.
+        let sql = "DELETE FROM tokens WHERE access IS NULL
+                   AND hash IN (SELECT hash FROM server_tokens WHERE server = $1)
+                   AND hash NOT IN (SELECT hash FROM server_tokens JOIN servers ON servers.id = server)";
+        self.run(sql, args![id]).await?;
         self.mark_directory_changed().await
     }
 

@@ -144,3 +144,20 @@ async fn what_a_subnet_cannot_have_is_refused_with_the_reason(server: TestServer
         server.put("/v1/subnets/new", subnet(keys)).await.refused(422, &[phrase]);
     }
 }
+
+#[tokio::test]
+async fn a_release_that_was_held_up_does_not_end_the_lease_given_since() {
+    let server = TestServer::start(super::support::Database::Postgres).await;
+    let (app, held) = (server.app(), lease(&server, 200, LeaseKind::Pool));
+    let savings = async || app.store.read().await.unwrap().leases_since(None).await.unwrap().0;
+    let standing_after_a_release_at = async |known| {
+        let ended = Lease { expires_at: app.now(), ..held.clone() };
+        app.journal.commit(Write::LeaseEnd(ended, known)).await.unwrap();
+        app.store.read().await.unwrap().leases(app.now()).await.unwrap().len()
+    };
+    commit(&server, [held.clone()]).await;
+    let before_the_renewal = savings().await;
+    commit(&server, [held.clone()]).await;
+    assert_eq!(standing_after_a_release_at(before_the_renewal).await, 1);
+    assert_eq!(standing_after_a_release_at(savings().await).await, 0);
+}

@@ -69,3 +69,15 @@ async fn a_lost_or_wrong_secret_key_is_not_replaced(mut server: TestServer) {
     fs::write(&path, key).unwrap();
     server.resume().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_lost_database_does_not_become_a_new_site_unasked() {
+    let mut server = TestServer::start(Database::Sqlite).await;
+    server.stop().await;
+    for file in ["lariat.db", "lariat.db-wal", "lariat.db-shm"] {
+        _ = fs::remove_file(server.dir().join(file));
+    }
+    assert_says(server.resume().await.unwrap_err(), &["has served a site", "restore a backup"]);
+    fs::remove_file(server.dir().join("ca.pem")).unwrap();
+    server.resume().await.unwrap();
+}

@@ -190,13 +190,8 @@ impl Form {
                 return Ok(visitor.report(&format!("/rollouts/{id}"), Ok(message)));
             }
             Action::Power(action) => {
-                for (name, target) in &self.hosts {
-                    if inventory::host(app, operator, name).await?.status.target != *target {
-                        let why = "has changed since you confirmed: look at it again";
-                        return Err(Error::Stale(format!("{name} {why}")));
-                    }
-                }
-                let request = BulkPowerRequest { hosts, action, override_quorum: false };
+                let targets = self.hosts.clone();
+                let request = BulkPowerRequest { hosts, action, override_quorum: false, targets };
                 let outcomes = power::switch_many(app, operator, request).await?.into_iter();
                 let failures =
                     outcomes.filter_map(|it| Some(format!("{}: {}", it.name, it.error?)));

@@ -18,6 +18,7 @@ on_both_databases! {
     each_host_has_its_result_and_one_failure_fails_the_request,
     a_list_with_an_unknown_name_does_nothing,
     machines_start_one_a_gap_and_keep_running_while_they_wait,
+    a_target_that_has_changed_stops_them_all,
     a_cycle_that_waits_gives_way_to_a_build_that_begins_meanwhile,
     builds_wait_their_turn_with_their_power_on_and_no_deadline_running,
 }
@@ -34,6 +35,14 @@ async fn rack(server: &TestServer, powers: &[Power]) -> Vec<Sim> {
 
 async fn switch_many(server: &TestServer, hosts: &[&str], action: &str) -> Reply {
     server.post("/v1/power", json!({"hosts": hosts, "action": action})).await
+}
+
+async fn a_target_that_has_changed_stops_them_all(server: TestServer) {
+    let sims = rack(&server, &[Power::On; 2]).await;
+    let targets = json!({"n1": server.host("n1").await["target"], "n2": "another"});
+    let request = json!({"hosts": ["n1", "n2"], "action": "off", "targets": targets});
+    server.post("/v1/power", request).await.refused(412, &["n2", "since you confirmed"]);
+    assert!(sims.iter().all(|sim| sim.actions().is_empty()));
 }
 
 async fn stagger(server: &mut TestServer) {

@@ -53,6 +53,8 @@ async fn a_server_keeps_its_id_and_its_place_until_it_is_forgotten() {
     assert_eq!(roster(&first).await, json!({&one: ["live", true]}));
     assert!(!takes(&first, &token).await);
     assert_says(first.get("/v1/audit").await.text, &["server_forgotten", &two]);
+    second.resume().await.unwrap();
+    assert!(!takes(&first, &token).await && takes(&first, &second.token()).await);
 }
 
 #[tokio::test]
@@ -85,10 +87,11 @@ async fn a_new_server_needs_the_key_and_an_id_of_its_own() {
     fs::write(&key, "ab".repeat(32)).unwrap();
     assert_says(second.resume().await.unwrap_err(), &["not the key", "copy it from a server"]);
 
-    for file in ["secret.key", "admin.token", "server.id"] {
+    for file in ["secret.key", "server.id"] {
         fs::copy(first.dir().join(file), second.dir().join(file)).unwrap();
     }
     assert_says(second.resume().await.unwrap_err(), &["same id", "delete", "server.id"]);
+    assert!(takes(&first, &first.token()).await);
     fs::write(&own_id, "../x").unwrap();
     assert_says(second.resume().await.unwrap_err(), &["server.id is damaged"]);
     fs::remove_file(own_id).unwrap();
