@@ -93,10 +93,11 @@ check-containers:
 	@$(INSTALL) lint package
 	tests/scripts/check-containers
 
-# As a user would: from the last commit, with nothing of the working tree.
+# As a user would: from the last commit, with nothing of the working tree. It builds afresh: in a kept
+# folder, Cargo takes the crates of an earlier commit for this one's.
 cargo-install:
 	@$(INSTALL) build
-	cargo install --locked --git "file://$(CURDIR)" --root target/installed --target-dir target/installed/build lariat
+	cargo install --locked --git "file://$(CURDIR)" --root target/installed lariat
 
 # The scenarios of the .deb, the tarball and `cargo install`, which `test-all` runs too.
 installed: package cargo-install lab
