@@ -53,7 +53,7 @@ pub(crate) async fn restore(out: Output, config: &Config, file: &Path) -> Result
             )),
             some(kept).map(|files| format!("kept the folder's own {files}")),
             some(cancelled).map(|hosts| format!("cancelled the open grants of {hosts}")),
-            some(paused_rollouts).map(|ids| format!("paused rollout {ids}: see `lariat rollout`")),
+            some(paused_rollouts).map(|ids| format!("stopped rollout {ids}: see `lariat rollout`")),
             paused_sync.then(|| "paused Git sync: `lariat sync now` resumes it".into()),
             Some(
                 "Start the server, and apply your latest inventory. Hosts that were built since the \

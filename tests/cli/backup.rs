@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    os::unix::fs::{MetadataExt, chown},
+    os::unix::fs::{MetadataExt, chown, lchown, symlink},
     path::Path,
     process::Command,
 };
@@ -72,4 +72,26 @@ fn all_that_is_left_in_a_folder_belongs_to_its_owner() {
     site.ok("backup again.backup --data-dir service");
     let owners = owners(&service);
     assert!(owners.len() > 10 && owners.iter().all(|it| *it == owner), "{owners:?}");
+}
+
+#[test]
+fn only_the_folders_owner_follows_a_link_of_theirs() {
+    let site = Site::new();
+    site.write("data/files/motd", "hello");
+    site.ok("backup site.backup");
+    let is_root = site.path("data").metadata().unwrap().uid() == 0;
+    fs::rename(site.path("data/files"), site.path("old")).unwrap();
+    for link in ["data/files", "new/files"].map(|link| site.path(link)) {
+        fs::create_dir_all(link.parent().unwrap()).unwrap();
+        symlink("../elsewhere", &link).unwrap();
+        lchown(&link, is_root.then_some(65_534), None).unwrap();
+    }
+    fs::create_dir(site.path("elsewhere")).unwrap();
+    for command in ["restore site.backup --data-dir new", "backup again.backup"] {
+        match is_root {
+            true => site.refuses(command, &["files is a link that root did not make"]),
+            false => drop(site.ok(command)),
+        }
+    }
+    assert_eq!(site.path("elsewhere/motd").exists(), !is_root);
 }

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Result, cannot};
+use super::{Result, cannot, contents::ensure_no_planted_link};
 use crate::data_dir::DataDir;
 
 const PARTIAL: &str = ".lariat-partial";
@@ -41,6 +41,7 @@ impl Additions {
 
     /// Whole or not at all, and never over a file that is there.
     pub(super) fn add(&mut self, path: &Path, mode: u32, content: impl Read) -> Result<()> {
+        ensure_no_planted_link(&self.dir.path, path)?;
         let path = self.dir.path.join(path);
         self.write(&path, mode, content).map_err(cannot("write", &path))
     }

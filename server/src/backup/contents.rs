@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    os::unix::fs::MetadataExt,
     path::{Component, Path, PathBuf},
 };
 
@@ -9,6 +10,7 @@ use super::{
     Result, cannot,
     database::{ON_POSTGRES, SQLITE},
 };
+use crate::StartError;
 
 pub(super) const BLOBS: &str = "blobs/sha256";
 const KEYS: [&str; 3] = ["secret.key", "admin.token", "ca.pem"];
@@ -36,10 +38,28 @@ pub(super) fn keeps_folder(dir: &Path, folder: &Path) -> bool {
     FOLDERS.iter().flat_map(|it| dir.join(it).canonicalize()).any(|it| folder.starts_with(it))
 }
 
+/// Root follows no link on the way to `path` that the folder's user could have planted.
+pub(super) fn ensure_no_planted_link(dir: &Path, path: &Path) -> Result<()> {
+    let is_planted = |path: &PathBuf| {
+        path.symlink_metadata().is_ok_and(|found| found.is_symlink() && found.uid() != 0)
+    };
+    let way = path.ancestors().filter(|step| !step.as_os_str().is_empty());
+    match way.map(|step| dir.join(step)).find(is_planted) {
+        Some(link) if rustix::process::geteuid().is_root() => Err(StartError(format!(
+            "{} is a link that root did not make: run this as the folder's owner",
+            link.display()
+        ))),
+        _ => Ok(()),
+    }
+}
+
 impl Contents {
     /// The keys and folders themselves may be links, as to another disk. No link within a folder
     /// is followed: it could have root copy a file that the service may not read.
     pub(super) fn of(dir: &Path) -> Result<Self> {
+        for name in KEYS.iter().chain(&FOLDERS).chain([&SQLITE]) {
+            ensure_no_planted_link(dir, Path::new(name))?;
+        }
         let mut contents = Self::default();
         contents.files.extend(KEYS.iter().filter(|key| dir.join(key).exists()).map(PathBuf::from));
         for folder in FOLDERS.iter().filter(|folder| dir.join(folder).exists()) {

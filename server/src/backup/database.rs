@@ -97,6 +97,18 @@ impl<'a> Database<'a> {
         StartError(format!("{name} holds no site: {AS_THE_SERVER}"))
     }
 
+    /// Before an empty database is migrated, after which a restore would refuse it.
+    fn ensure_never_served(&self) -> Result<()> {
+        match self.last_served() {
+            Some(_) => Err(StartError(format!(
+                "{} has served a site, and the database holds none: check the database, restore a \
+                 backup, or delete ca.pem there to begin anew",
+                self.dir.display()
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// Each start writes the CA's certificate into the folder.
     fn last_served(&self) -> Option<String> {
         fs::read_to_string(self.dir.join("ca.pem")).ok()
@@ -130,16 +142,21 @@ pub(crate) async fn open_store(
         // To open it as a server does would change a newer release's file before refusing it.
         if database.has_sqlite()? {
             Snapshot::level(database.place()).await?;
+        } else {
+            database.ensure_never_served()?;
         }
         return Ok(Store::sqlite(&file, owner).await?);
     };
     let has_sqlite = database.has_sqlite()?;
-    if has_sqlite && Snapshot::level(database.place()).await?.is_empty() {
+    let is_empty = Snapshot::level(database.place()).await?.is_empty();
+    if has_sqlite && is_empty {
         return Err(StartError(format!(
             "the database is empty, and {} holds a site: bring it along with \
-             `lariat move-to-postgres`, or move that file away to begin anew",
+             `lariat move-to-postgres`, or move that file and ca.pem away to begin anew",
             database.file.display()
         )));
+    } else if is_empty {
+        database.ensure_never_served()?;
     }
     let store = Store::postgres(url, owner).await?;
     // The URL of some other site must not shut the folder's own out.

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::{
     Result,
     additions::Additions,
+    contents::ensure_no_planted_link,
     database::{Database, ON_POSTGRES, ON_POSTGRES_TEXT, SQLITE, SQLITE_ENDINGS},
     restore::occupied,
 };
@@ -42,6 +43,7 @@ pub async fn move_to_postgres(config: &Config) -> Result<Moved> {
     if !source.has_sqlite()? {
         return Err(StartError(format!("there is no {} to move", source.file.display())));
     }
+    ensure_no_planted_link(source.dir, SQLITE.as_ref())?;
     let mut folder = Additions::open(source.dir)?;
     // For its lock, which a server in another folder would hold too.
     folder.dir.sqlite_file()?;

@@ -100,20 +100,23 @@ async fn leave_alone(tx: &mut Tx, host: &HostRow) -> Result<()> {
 async fn pause_rollouts(tx: &mut Tx) -> Result<Vec<i64>> {
     let mut paused = Vec::new();
     for (id, mut rollout) in tx.open_rollouts().await? {
-        // One that has failed waits for a person already.
-        if rollout.state == State::Failed {
-            continue;
-        }
-        let note = match rollout.kind {
-            Purpose::Config => "a backup was restored, and its hosts may have gone further since",
+        match rollout.kind {
+            // Paused, it would fail at its cancelled build, whose cause would replace this warning.
             Purpose::Reinstall => {
-                "a backup was restored: to resume it reinstalls hosts that may have been done since"
+                let warning = "a backup was restored: to resume it reinstalls hosts that may have \
+                               been done since";
+                rollout.fail(warning.into(), Timestamp::now());
             }
-        };
-        (rollout.state, rollout.paused_until, rollout.note) =
-            (State::Paused, None, Some(note.into()));
+            // It waits for a person already.
+            Purpose::Config if rollout.state == State::Failed => continue,
+            Purpose::Config => {
+                let note = "a backup was restored, and its hosts may have gone further since";
+                (rollout.state, rollout.paused_until, rollout.note) =
+                    (State::Paused, None, Some(note.into()));
+            }
+        }
         tx.save_rollout(id, &rollout).await?;
-        record(tx, None, Event::Rollout(RolloutEvent::RolloutPaused { rollout: id })).await?;
+        record(tx, None, Event::Rollout(RolloutEvent::of(id, &rollout))).await?;
         paused.push(id);
     }
     Ok(paused)

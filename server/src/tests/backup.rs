@@ -220,6 +220,7 @@ async fn a_folder_that_has_lost_only_its_database_keeps_its_own_files() {
     for name in ["lariat.db", "files/lost"] {
         fs::remove_file(server.dir().join(name)).unwrap();
     }
+    assert_says(server.resume().await.unwrap_err(), &["restore a backup"]);
     // As a restore that was killed leaves them.
     for name in ["restoring", "lariat.db.restoring", "files/.lariat-partial"] {
         fs::write(server.dir().join(name), "half").unwrap();

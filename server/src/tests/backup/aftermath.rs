@@ -107,3 +107,19 @@ async fn an_agent_with_a_later_config_keeps_it_until_a_person_says_otherwise() {
     assert_eq!(targets(&second).await, new);
     assert_eq!(second.host("n3").await["config"]["state"], "current");
 }
+
+#[tokio::test]
+async fn a_rolling_reinstall_stops_and_keeps_its_warning() {
+    let server = TestServer::start(Database::Sqlite).await;
+    for number in [1, 2] {
+        server.put_host(number, json!({})).await.ok();
+    }
+    server.post("/v1/rollouts", json!({"kind": "reinstall", "hosts": ["n1", "n2"]})).await.ok();
+    comes_to(&server, 1, "running: changing waiting").await;
+
+    let mut second = restored(&back_up(&server).await, Database::Sqlite).await;
+    second.resume().await.unwrap();
+    let stopped = comes_to(&second, 1, "failed: failed waiting").await;
+    assert_says(&stopped["note"], &["a backup was restored", "reinstalls"]);
+    assert!(second.host("n2").await["build"].is_null());
+}

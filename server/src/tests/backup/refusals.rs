@@ -253,3 +253,14 @@ async fn a_backup_replaces_only_a_backup_and_is_never_put_where_it_would_be_serv
     server.put_host(1, json!({})).await.ok();
     assert!(fs::read(back_up(&server).await).unwrap().len() > first.len());
 }
+
+#[tokio::test]
+async fn a_server_that_finds_its_database_empty_leaves_it_fit_for_a_restore() {
+    let mut server = TestServer::start(Database::Postgres).await;
+    let file = back_up(&server).await;
+    server.stop().await;
+    server.config.database_url.clone_from(&empty_like(&server).await.config.database_url);
+    assert_says(server.resume().await.unwrap_err(), &["restore a backup"]);
+    patiently(async || restore(&server.config, &file).await).await.unwrap();
+    server.resume().await.unwrap();
+}
