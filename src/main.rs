@@ -24,6 +24,7 @@ mod rollout;
 mod serve;
 mod servers;
 mod set;
+mod subnet;
 mod sync;
 mod webhook;
 
@@ -107,7 +108,7 @@ enum Command {
     Host(host::Command),
     /// Subnets and their addresses
     #[command(subcommand)]
-    Subnet(catalog::SubnetCommand),
+    Subnet(subnet::Command),
     /// The live systems that install an OS
     #[command(subcommand)]
     Image(image::Command),
@@ -244,7 +245,7 @@ async fn run(Cli { data_dir, json, command }: Cli) -> Result<()> {
         Command::Sync(command) => sync::run(&client()?, out, command).await,
         Command::Rollout(command) => rollout::run(&client()?, out, command).await,
         Command::Host(command) => host::run(&client()?, out, command).await,
-        Command::Subnet(command) => catalog::subnet(&client()?, out, command).await,
+        Command::Subnet(command) => subnet::run(&client()?, out, command).await,
         Command::Image(command) => image::run(&client()?, out, command).await,
         Command::Artifact(command) => artifact::run(&client()?, out, command).await,
         Command::Group(command) => catalog::run(&client()?, out, Kind::Group, command).await,

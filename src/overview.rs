@@ -12,10 +12,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    catalog,
     client::Client,
     host,
     output::{Output, fields},
+    subnet,
 };
 
 pub(crate) async fn run(client: &Client, out: Output) -> Result<()> {
@@ -34,7 +34,7 @@ fn describe(overview: &Overview) -> String {
     let in_progress = in_progress.iter().map(|it| format!("{} is {}", it.name, host::state(it)));
     let subnets = subnets
         .iter()
-        .map(|it| format!("{}: {} used", it.name, catalog::addresses_used(&it.status)));
+        .map(|it| format!("{}: {} used", it.name, subnet::addresses_used(&it.status)));
     fields(&[
         ("hosts", Some(by_state(counts))),
         ("attention", lines(attention)),

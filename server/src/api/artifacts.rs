@@ -1,13 +1,6 @@
 //! Pulls of artifacts, and their bytes for agents.
 
-use axum::{
-    Router,
-    extract::{Request, State},
-    http::StatusCode,
-    response::Response,
-    routing::post,
-};
-use futures_util::StreamExt;
+use axum::{Router, extract::State, http::StatusCode, response::Response, routing::post};
 use lariat_model::{
     Name,
     revision::{Fetch, routes},
@@ -52,7 +45,5 @@ async fn fetch(
     let path = artifacts::file_for(&app, tx, &host, digest).await?;
     let busy = |_| Error::Unavailable("the server is busy sending artifacts to other hosts".into());
     let turn = DOWNLOADS.try_acquire().map_err(busy)?;
-    let response = files::blob(path, Request::default()).await;
-    let hold = move |_: &_| _ = turn.num_permits();
-    Ok(response.map(|body| axum::body::Body::from_stream(body.into_data_stream().inspect(hold))))
+    Ok(files::blob_in_turn(path, turn).await)
 }

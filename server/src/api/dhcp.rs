@@ -1,16 +1,11 @@
-//! Leases, address maps, the settings for other DHCP servers, and the doctor.
+//! Leases, address maps, and the settings for other DHCP servers.
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use axum::{
-    Json, Router,
-    extract::State,
-    routing::{get, post},
-};
+use axum::{Json, Router, extract::State, routing::get};
 use lariat_model::{
     Name,
     api::Page,
-    doctor::{Diagnosis, Examination},
     lease::{LeaseView, UsedAddress},
 };
 
@@ -18,8 +13,8 @@ use super::paging::Paging;
 use crate::{
     App, Result,
     access::Operator,
-    address_map, doctor,
-    http::{Body, Parsed, Path},
+    address_map,
+    http::{Parsed, Path},
     leases,
 };
 
@@ -29,7 +24,6 @@ pub(super) fn routes() -> Router<App> {
         .route("/subnets/{name}/leases", get(subnets_leases))
         .route("/subnets/{name}/dhcp-config/{server}", get(other_servers_config))
         .route("/subnets/{name}/addresses", get(addresses))
-        .route("/doctor", post(examine))
 }
 
 async fn all_leases(
@@ -61,14 +55,6 @@ async fn other_servers_config(
     Path((name, server)): Path<(String, String)>,
 ) -> Result<String> {
     leases::other_servers_config(&app, &operator, &name.parse()?, server.parse()?).await
-}
-
-async fn examine(
-    State(app): State<App>,
-    operator: Operator,
-    Body(examination): Body<Examination>,
-) -> Result<Json<Diagnosis>> {
-    doctor::examine(&app, &operator, examination).await.map(Json)
 }
 
 async fn addresses(

@@ -4,9 +4,11 @@ mod access;
 pub(crate) mod agent;
 mod artifacts;
 mod bmc_setup;
+mod clients;
 mod console;
 mod dhcp;
 mod discovery;
+mod doctor;
 mod health;
 mod hosts;
 mod images;
@@ -56,7 +58,9 @@ pub(crate) fn routes() -> Router<App> {
         .merge(service::routes())
         .merge(sync::routes())
         .merge(upkeep::routes())
+        .merge(clients::routes())
         .merge(dhcp::routes())
+        .merge(doctor::routes())
         .merge(images::routes())
         .merge(artifacts::routes())
         .merge(import::routes())

@@ -1,16 +1,15 @@
-//! Reports, runs, enrollment and clients, and what agents ask about their roles.
+//! Installed agents: what operators ask of them, and what they ask of the server.
 
 use axum::{
     Extension, Json, Router,
-    extract::{Request, State},
+    extract::State,
     http::StatusCode,
     response::Response,
     routing::{get, post},
 };
-use futures_util::StreamExt;
 use lariat_model::{
-    HostName, Name, agent,
-    api::{ClientRequest, ClientView, EnrollReply, Page, Told},
+    HostName, agent,
+    api::{EnrollReply, Page, Told},
     report::{Recap, Report, Run},
     revision::{self, Assignment, Revision, Sign, Signed, Watch},
 };
@@ -21,7 +20,6 @@ use super::paging::Paging;
 use crate::{
     App, Error, Peer, Result,
     access::Operator,
-    clients,
     http::{Body, Parsed, files},
     provision::{credentials::Caller, enrollment, updates},
     reports, upkeep,
@@ -36,8 +34,6 @@ pub(super) fn routes() -> Router<App> {
         .route("/hosts/{name}/configure", post(configure))
         .route("/hosts/{name}/enroll", post(enroll))
         .route("/recap", get(recap))
-        .route("/clients", get(list_clients))
-        .route("/clients/{name}", post(issue).delete(revoke))
 }
 
 pub(super) fn agent_routes() -> Router<App> {
@@ -87,31 +83,6 @@ async fn recap(
     Ok(Json(paging.by_name(all, |recap| recap.name.to_string())))
 }
 
-async fn list_clients(
-    State(app): State<App>,
-    operator: Operator,
-    paging: Paging,
-) -> Result<Json<Page<ClientView>>> {
-    Ok(Json(paging.by_name(clients::list(&app, &operator).await?, |it| it.name.to_string())))
-}
-
-async fn issue(
-    State(app): State<App>,
-    operator: Operator,
-    Parsed(name): Parsed<Name>,
-    Body(request): Body<ClientRequest>,
-) -> Result<(StatusCode, Json<Signed>)> {
-    Ok((StatusCode::CREATED, Json(clients::issue(&app, &operator, &name, &request).await?)))
-}
-
-async fn revoke(
-    State(app): State<App>,
-    operator: Operator,
-    Parsed(name): Parsed<Name>,
-) -> Result<StatusCode> {
-    clients::revoke(&app, &operator, &name).await.map(|()| StatusCode::NO_CONTENT)
-}
-
 async fn watch(
     State(app): State<App>,
     caller: Caller,
@@ -157,7 +128,5 @@ async fn executable(
     let turn = DOWNLOADS
         .try_acquire()
         .map_err(|_| Error::Unavailable("other agents are updating".into()))?;
-    let response = files::blob(path, Request::default()).await;
-    let hold = move |_: &_| _ = turn.num_permits();
-    Ok(response.map(|body| axum::body::Body::from_stream(body.into_data_stream().inspect(hold))))
+    Ok(files::blob_in_turn(path, turn).await)
 }

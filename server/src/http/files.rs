@@ -12,6 +12,8 @@ use axum::{
     response::Response,
 };
 use cached::CacheFirst;
+use futures_util::StreamExt;
+use tokio::sync::SemaphorePermit;
 use tower::ServiceExt;
 use tower_http::services::{ServeDir, ServeFile, fs::DefaultServeDirFallback};
 
@@ -23,6 +25,13 @@ pub(crate) fn folder(path: PathBuf) -> ServeDir<DefaultServeDirFallback, CacheFi
     ServeDir::with_backend(path, CacheFirst)
         .with_buf_chunk_size(CHUNK)
         .append_index_html_on_directories(false)
+}
+
+/// The whole blob. `turn` is held until it has been sent.
+pub(crate) async fn blob_in_turn(path: PathBuf, turn: SemaphorePermit<'static>) -> Response {
+    let hold = move |_: &_| _ = turn.num_permits();
+    let response = blob(path, Request::default()).await;
+    response.map(|body| Body::from_stream(body.into_data_stream().inspect(hold)))
 }
 
 /// For a file that never changes. It gets the answer that any file does, with a faster body.

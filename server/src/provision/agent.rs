@@ -249,12 +249,23 @@ pub(crate) fn expected_identity(host: &HostRow) -> Identity {
     Identity { macs: host.declared.spec.macs.clone(), serial, uuid }
 }
 
-/// Why the machine that is asking may not have leave to write, if it may not.
-pub(super) fn objection_to(host: &HostRow, build: &BuildRow, machine: &Identity) -> Option<Input> {
-    objection(host, build).or_else(|| {
+/// Gives the transaction back, unless the machine that is asking may not have leave to write.
+pub(super) async fn fail_on_objection(
+    app: &App,
+    mut tx: Tx,
+    host: &HostRow,
+    build: &BuildRow,
+    machine: &Identity,
+) -> Result<Tx> {
+    let objection = objection(host, build).or_else(|| {
         let mismatch = expected_identity(host).admits(machine).err()?;
         Some(failure(text::line(&mismatch.to_string(), 1_000), mismatch.remedy()))
-    })
+    });
+    let Some(objection) = objection else { return Ok(tx) };
+    let mut build = build.clone();
+    advance(app, &mut tx, Actor::Server, host, &mut build, &objection).await?;
+    tx.commit().await?;
+    Err(Error::Conflict(build.progress.failure.map(|failure| failure.cause).unwrap_or_default()))
 }
 
 /// The last check before a disk is written. From here on the old system is dead.
@@ -267,14 +278,7 @@ pub(crate) async fn leave(
     let agent = identify(app, &mut tx, caller, Intent::Write).await?;
     let (Agent { host, credential }, mut build) = (&agent, agent.latest_build()?.clone());
     build.progress.grants(credential.attempt, app.now())?;
-
-    if let Some(objection) = objection_to(host, &build, &identity) {
-        advance(app, &mut tx, Actor::Server, host, &mut build, &objection).await?;
-        tx.commit().await?;
-        return Err(Error::Conflict(
-            build.progress.failure.map(|failure| failure.cause).unwrap_or_default(),
-        ));
-    }
+    let mut tx = fail_on_objection(app, tx, host, &build, &identity).await?;
 
     let disk = disk.cleaned();
     let is_repeat = build.progress.writer == Some(credential.attempt);

@@ -10,7 +10,7 @@ use lariat_model::{
 
 use super::{
     LOG_LINES, advance,
-    agent::{expected_identity, objection_to},
+    agent::{expected_identity, fail_on_objection},
     credentials::{Agent, Caller, Intent, identify},
     move_to,
 };
@@ -37,13 +37,7 @@ pub(crate) async fn leave(app: &App, caller: Caller, leave: WipeLeave) -> Result
     let agent = identify(app, &mut tx, caller, Intent::Write).await?;
     let (Agent { host, credential }, mut build) = (&agent, agent.granted(app.now())?.clone());
     let terms = terms(&build)?;
-
-    if let Some(objection) = objection_to(host, &build, &leave.identity) {
-        advance(app, &mut tx, Actor::Server, host, &mut build, &objection).await?;
-        tx.commit().await?;
-        let cause = build.progress.failure.map(|failure| failure.cause);
-        return Err(Error::Conflict(cause.unwrap_or_default()));
-    }
+    let mut tx = fail_on_objection(app, tx, host, &build, &leave.identity).await?;
 
     let disks: Vec<Disk> = leave.disks.iter().cloned().map(Disk::cleaned).collect();
     let is_the_list = disks.len() == terms.disks.len()

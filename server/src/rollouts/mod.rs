@@ -3,6 +3,7 @@
 //! [`lariat_model::rollout`] decides each move. A move is committed with what it does to its host,
 //! so a successor never repeats one.
 
+mod board;
 mod drive;
 mod holds;
 mod sight;
@@ -10,7 +11,7 @@ mod start;
 
 use std::collections::BTreeMap;
 
-use drive::Board;
+use board::Board;
 pub(crate) use drive::drive;
 use lariat_model::{
     access::Level,
