@@ -56,6 +56,10 @@ pub(super) async fn tick(
 }
 
 async fn pulse(app: &App) -> Result<()> {
+    // A full disk fails only the commit, so all that follows would be done and undone each second.
+    if app.store.outages.present().is_some() {
+        app.store.try_writing().await?;
+    }
     let mut tx = app.store.write().await?;
     let Some(gap) = tx.pulse().await? else { return Ok(tx.commit().await?) };
     let (now, mut excused) = (app.now(), 0);

@@ -7,7 +7,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Result, Tx, sql::args};
+use super::{Result, Store, Tx, sql::args};
 
 /// Every request fails in an outage, and one line says as much as a thousand.
 const LOG_EVERY: Duration = Duration::from_secs(60);
@@ -122,6 +122,17 @@ impl Outages {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Store {
+    /// The smallest write there is.
+    pub(crate) async fn try_writing(&self) -> Result<()> {
+        let mut tx = self.write().await?;
+        let sql = "INSERT INTO counters (name, value) VALUES ('recoveries', 1)
+                   ON CONFLICT (name) DO UPDATE SET value = counters.value + 1";
+        tx.run(sql, args![]).await?;
+        tx.commit().await
     }
 }
 
