@@ -166,8 +166,10 @@ async fn answers_are_refused_after_cancellation_protection_or_the_deadline(serve
 
     let token = booted(&server, false).await;
     server.skip_minutes(31);
-    assert_eq!(call(&server, "provision", &token).await.status, 405);
+    // The first, until the server has seen that no outage excuses it.
+    assert!(matches!(call(&server, "provision", &token).await.status, 503 | 405));
     let host = server.settled("n1").await;
+    assert_eq!(call(&server, "provision", &token).await.status, 405);
     assert_says(&host["build"]["failure"], &["did not ask for its answer file"]);
     assert_eq!(host["needs_erase"], false);
 }

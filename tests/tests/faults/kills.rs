@@ -1,9 +1,12 @@
 //! `kill -9` at each step of a build, on SQLite.
 
+use std::mem;
+
 use anyhow::{Context, Result, ensure};
 use lariat_tests::fleet::{Hold, Machine, Moment, Site, SiteSpec, Step};
+use lariat_tests::wait_for;
 
-use crate::{ensure_built_once, open, wait_until};
+use crate::{DEADLINE, ensure_built_once, open};
 
 /// Where a machine stands when the server dies.
 #[derive(Clone, Copy, Debug)]
@@ -56,12 +59,6 @@ impl Case {
     }
 }
 
-/// Gives whether it is in the emergency shell, where a download that broke off leaves CoreOS.
-fn is_stuck_in_the_end(machine: &Machine) -> Result<bool> {
-    wait_until(machine, "its end", |record| record.check_ins > 0 || record.stuck.is_some())?;
-    Ok(machine.record().stuck.is_some())
-}
-
 fn site_for(cases: &[Case]) -> Result<Site> {
     open(Site::new(&SiteSpec { machines: cases.len(), ..SiteSpec::default() })?)
 }
@@ -88,14 +85,20 @@ fn one_kill_that_finds_a_build_at_each_step_installs_each_machine_once() -> Resu
     holds.into_iter().for_each(|(case, hold)| case.release(hold));
     site.servers[0].restart()?;
 
-    for (case, machine) in &machines {
-        if is_stuck_in_the_end(machine)? {
+    // Left alone, the firmware would try again in half a minute, and the server in five.
+    let mut fell_through = vec![0; machines.len()];
+    let waited = wait_for("all to check in", DEADLINE, || {
+        for ((case, machine), seen) in machines.iter().zip(&mut fell_through) {
+            let record = machine.record();
             let is_downloading = (Step::RootfsProbe..=Step::Agent).contains(&case.step());
-            ensure!(is_downloading, "{case:?}: {:#?}", machine.record());
-            // The server would do it, but only after five minutes.
-            machine.reset(true);
+            ensure!(record.stuck.is_none() || is_downloading, "{case:?}: {record:#?}");
+            if mem::replace(seen, record.fell_through) < *seen || record.stuck.is_some() {
+                machine.reset(true);
+            }
         }
-    }
+        Ok(machines.iter().all(|(_, it)| it.record().check_ins > 0).then_some(()))
+    });
+    waited.with_context(|| site.fleet.census())?;
     for (case, machine) in &machines {
         ensure_built_once(&site.api(0)?, machine).with_context(|| format!("{case:?}"))?;
         case.ensure_powered(machine, 0)?;
@@ -118,7 +121,8 @@ fn a_kill_at_each_step_in_turn_installs_each_machine_once() -> Result<()> {
         case.release(hold);
         site.servers[0].restart()?;
         // So that the next kill does not find this build too.
-        if is_stuck_in_the_end(machine)? {
+        crate::wait_until(machine, "its end", |it| it.check_ins > 0 || it.stuck.is_some())?;
+        if machine.record().stuck.is_some() {
             // Its restart would meet the kills that are to come.
             stuck.push((case, machine, machine.hold(Moment::Before(Step::FirmwareDiscover))));
         } else {
@@ -130,7 +134,7 @@ fn a_kill_at_each_step_in_turn_installs_each_machine_once() -> Result<()> {
     ensure!(!stuck.is_empty(), "no kill cut a download off");
     for (case, machine, hold) in stuck {
         let restarted = || Ok(hold.is_reached().then_some(()));
-        lariat_tests::wait_for("the server to restart it", 3 * crate::DEADLINE, restarted)?;
+        wait_for("the server to restart it", 3 * DEADLINE, restarted)?;
         drop(hold);
         ensure_built_once(&site.api(0)?, machine).with_context(|| format!("{case:?}"))?;
         case.ensure_powered(machine, 1)?;

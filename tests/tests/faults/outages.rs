@@ -86,6 +86,16 @@ impl Scene {
     }
 
     fn ensure_recovery(self, site: &mut Site) -> Result<()> {
+        wait_for("the server to recover", DEADLINE, || {
+            Ok(site.servers[0].log().contains("the database works again").then_some(()))
+        })?;
+        for machine in &self.open {
+            let record = machine.record();
+            // Its firmware would do the same, half a minute later.
+            if record.fell_through > 0 && record.installers == 0 {
+                machine.reset(true);
+            }
+        }
         for machine in self.open.iter().chain([&self.not_cancelled]) {
             ensure_built_once(&self.api, machine)?;
             let record = machine.record();
@@ -111,7 +121,6 @@ impl Scene {
         let log = server.log();
         let complaints = log.lines().filter(|it| it.contains("ERROR") || it.contains("WARN"));
         ensure!(complaints.count() < 20, "the outage flooded the log:\n{log}");
-        ensure!(log.contains("the database works again"), "{log}");
         Ok(())
     }
 }
