@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Build, Input, MOST_ATTEMPTS, Refusal, Step};
+use super::{Build, Grant, Input, MOST_ATTEMPTS, Refusal, Step};
 
 /// After longer, the operator may have put the machine to other use, and must ask again.
 const LONGEST_EXCUSED: SignedDuration = SignedDuration::from_hours(1);
@@ -17,13 +17,26 @@ impl Build {
             .then(|| Self { deadline: self.deadline + lost, ..self.clone() })
     }
 
+    /// Overdue, if it was still waiting to be switched on through an outage that is too long to
+    /// excuse. Its place in a queue may have put its deadline hours off.
+    pub fn lapsed_in(mut self, outage: SignedDuration, now: Timestamp) -> Self {
+        if self.step <= Step::PowerOn
+            && outage.min(now.duration_since(self.opened_at)) > LONGEST_EXCUSED
+        {
+            self.deadline = self.deadline.min(now - outage);
+        }
+        self
+    }
+
     /// When a live system that was starting during an outage is given up for another attempt.
     ///
     /// CoreOS does not resume a download, and stays in its emergency shell. Only a machine on which
-    /// nothing has had leave to write is restarted.
+    /// nothing has had leave to write is restarted, and no rescue, which someone may be using though
+    /// its agent cannot call.
     pub fn restarts_at(&self, outage_ended: Timestamp) -> Option<Timestamp> {
         let may_restart = self.is_open()
             && self.step == Step::Live
+            && self.grant != Grant::Rescue
             && self.has_bmc
             && !self.agentless
             && self.writer.is_none()

@@ -150,6 +150,7 @@ fn only_a_silent_live_system_that_an_outage_may_have_cut_off_is_restarted() {
     for left_alone in [
         Build { has_bmc: false, ..starting.clone() },
         Build { agentless: true, ..starting.clone() },
+        Build { grant: Grant::Rescue, ..starting.clone() },
         Build { attempts: MOST_ATTEMPTS, ..starting.clone() },
         after(&TO_LEAVE).advance(&NetworkBoot, START).unwrap(),
         after(&TO_LEAVE[..3]),
@@ -158,6 +159,22 @@ fn only_a_silent_live_system_that_an_outage_may_have_cut_off_is_restarted() {
         assert!(tick(&left_alone, 1, 31).failure.unwrap().cause.contains("was away"));
     }
     assert_eq!(tick(&after(&TO_LEAVE), 1, 6), after(&TO_LEAVE));
+}
+
+#[test]
+fn a_postponed_turn_does_not_outlast_an_outage_that_is_too_long_to_excuse() {
+    let queued = Build { step: Step::PowerOff, deadline: minute(500), ..after(&[]) };
+    let state_after = |minutes| {
+        let outage = SignedDuration::from_mins(minutes);
+        let build = queued.clone().lapsed_in(outage, minute(200));
+        build
+            .excused(outage, minute(200))
+            .unwrap_or(build)
+            .advance(&Tick, minute(200))
+            .unwrap()
+            .outcome
+    };
+    assert_eq!([state_after(60), state_after(61)], [None, Some(Outcome::Failed)]);
 }
 
 fn any_input() -> impl Strategy<Value = Input> {

@@ -7,7 +7,7 @@ use lariat_model::{
     Mac,
     event::Event,
     inventory::Architecture,
-    lifecycle::{Grant, Input},
+    lifecycle::{Grant, Input, Refusal},
 };
 use serde_json::Value;
 
@@ -66,6 +66,12 @@ async fn begin_attempt(
     let mut tx = app.store.write().await?;
     let host = tx.lock_host(seen.id).await?.filter(|host| host.declared.spec.macs.contains(&mac));
     let Some(mut host) = host else { return Ok(None) };
+    // Its deadline is about to be moved for an outage, and iPXE would not come back from the disk.
+    if host.open_build().is_some_and(|build| app.now() > build.progress.deadline)
+        && tx.gap_since_pulse().await?.is_some()
+    {
+        return Err(Refusal::Overdue.into());
+    }
     let allows_boot =
         |build: &&BuildRow| build.progress.advance(&Input::NetworkBoot, app.now()).is_ok();
     let Some(mut build) = host.open_build().filter(allows_boot).cloned() else { return Ok(None) };

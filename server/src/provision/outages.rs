@@ -68,7 +68,8 @@ async fn pulse(app: &App) -> Result<()> {
     hosts.sort_unstable();
     for id in hosts {
         let Some(host) = tx.lock_host(id).await? else { continue };
-        let Some(build) = host.open_build().cloned() else { continue };
+        let Some(mut build) = host.open_build().cloned() else { continue };
+        build.progress = build.progress.lapsed_in(gap, now);
         if let Some(progress) = build.progress.excused(gap, now) {
             tx.save_build(&BuildRow { progress, ..build }).await?;
             excused += 1;

@@ -25,6 +25,8 @@ const MOST_BMC_TRIES: u32 = 3;
 /// One that has may be restarting, and is tried until the step has only this long left. The build
 /// then fails with the BMC's own error, and not just for its deadline.
 const TIME_FOR_A_TRY: SignedDuration = SignedDuration::from_mins(1);
+/// From its first failure. A postponed deadline may be hours off, and others wait for the place.
+const TIME_FOR_ALL_TRIES: SignedDuration = SignedDuration::from_mins(5);
 const LONGEST_PAUSE_SECONDS: u64 = 20;
 
 pub(crate) async fn take_step(app: &App, build: &BuildRow) -> Result<()> {
@@ -68,6 +70,7 @@ async fn prepare(app: &App, build: &BuildRow) -> Result<()> {
 
 async fn power_up(app: &App, build: &BuildRow) -> Result<()> {
     let (mut failures, mut has_turn, mut has_answered) = (0, false, false);
+    let mut gives_up_at = None;
     loop {
         let Some((host, _)) = waiting_for_power(app, build).await? else { return Ok(()) };
         let (bmc, _) = power::login(app, &host)?;
@@ -96,7 +99,8 @@ async fn power_up(app: &App, build: &BuildRow) -> Result<()> {
             Ok(false) => return Ok(()),
             Err(error @ Error::Bmc { transient: true, silent, .. }) => {
                 has_answered |= !silent;
-                let has_time = has_answered && app.now() + TIME_FOR_A_TRY < deadline;
+                let end = deadline.min(*gives_up_at.get_or_insert(app.now() + TIME_FOR_ALL_TRIES));
+                let has_time = has_answered && app.now() + TIME_FOR_A_TRY < end;
                 if failures + 1 >= MOST_BMC_TRIES && !has_time {
                     return Err(error);
                 }
@@ -140,15 +144,16 @@ async fn boot_from_network(
 ) -> Result<()> {
     let guid = line.guid().await?;
     let mut power = line.switch(PowerAction::Status).await?;
+    // Logging in takes seconds, in which the operator may have thought better of it, or the build
+    // have become overdue.
+    let input = if step == Step::PowerOff { Input::PoweredOff } else { Input::PoweredOn };
+    let is_wanted = |(host, _): (HostRow, Step)| {
+        host.open_build().is_some_and(|open| open.progress.advance(&input, app.now()).is_ok())
+    };
+    if !waiting_for_power(app, build).await?.is_some_and(is_wanted) {
+        return Ok(());
+    }
     if step == Step::PowerOff {
-        // Logging in takes seconds, in which the operator may have thought better of it.
-        let is_wanted = |(host, _): (HostRow, Step)| {
-            let next = |open: &BuildRow| open.progress.advance(&Input::PoweredOff, app.now());
-            host.open_build().is_some_and(|open| next(open).is_ok())
-        };
-        if !waiting_for_power(app, build).await?.is_some_and(is_wanted) {
-            return Ok(());
-        }
         if power == Power::On {
             power = line.switch(PowerAction::Off).await?;
         }

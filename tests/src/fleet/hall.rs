@@ -26,6 +26,7 @@ pub struct Fleet {
 impl Fleet {
     pub(super) fn new(spec: &SiteSpec, wiring: &Wiring) -> Result<Self> {
         // It fails only if another site has installed it.
+        #[allow(deprecated, reason = "it is the provider that the server has")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // Each installed agent holds a connection.
         let files = getrlimit(Resource::Nofile);
