@@ -71,7 +71,7 @@ impl Machine {
             has_drifted: false,
             gates: Vec::new(),
             running: None,
-            random: fastrand::Rng::with_seed(surroundings.seed ^ u64::from(number) << 32).fork(),
+            random: fastrand::Rng::with_seed(surroundings.seed ^ (u64::from(number) << 32)).fork(),
         });
         Ok(Self(Arc::new(Parts { number, mac, surroundings, state, run_asked: Notify::new() })))
     }

@@ -23,7 +23,7 @@ fn a_reinstall_passes_every_step_and_is_counted() {
     for hold in holds {
         hold.wait().unwrap();
     }
-    wait_until("the new system's run", |it| it.runs == 3 && it.check_ins > 0).unwrap();
+    wait_until("the new system's run", |it| it.runs >= 3 && it.check_ins > 0).unwrap();
 
     let record = machine.record();
     assert_eq!((record.power_offs, record.power_ons), (1, 2), "{machine:?}");

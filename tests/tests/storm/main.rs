@@ -1,6 +1,8 @@
 //! A fleet is provisioned at once while packets are lost, servers are killed and the database is
 //! restarted. `docs/fleet.md` has the variables that change its size and its seed.
 
+#![allow(clippy::unwrap_used, reason = "all of it is a test")]
+
 mod calm;
 mod clients;
 mod verdict;
