@@ -1,6 +1,8 @@
 //! Lariat as users get it. Each kind is installed on a Debian that has nothing of the checkout, and
 //! is started by that system's systemd.
 
+#![allow(clippy::unwrap_used)]
+
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs};
