@@ -33,8 +33,9 @@ ROUNDS := 3
 BENCH_DIR := /var/tmp
 bench: build
 	@$(INSTALL) bench
-	cargo build --locked -p lariat-tests --bin bench
-	@exec tests/scripts/as-root env TMPDIR="$(BENCH_DIR)" target/debug/bench $(ROUNDS) $(ONLY)
+	@# Optimised, or the simulated machines would take more of the CPU than their server.
+	cargo build --locked --release -p lariat-tests --bin bench
+	@exec tests/scripts/as-root env TMPDIR="$(BENCH_DIR)" target/release/bench $(ROUNDS) $(ONLY)
 
 # SECONDS for each target. Without a sanitizer, which would need a nightly Rust.
 SECONDS := 600

@@ -194,8 +194,13 @@ enum Command {
 
 const DEFAULT_DATA_DIR: &str = "/var/lib/lariat";
 
+fn main() -> ExitCode {
+    lariat_server::share_one_heap();
+    start()
+}
+
 #[tokio::main]
-async fn main() -> ExitCode {
+async fn start() -> ExitCode {
     resolver::load_no_plug_ins();
     lariat_server::install_crypto();
     match run(Cli::parse()).await {

@@ -98,6 +98,7 @@ mod tests;
 
 pub use app::App;
 pub use error::{Error, Result};
+pub use heap::share_one_heap;
 pub use http::{Limits, Peer, make_room};
 pub use pki::{CertificateFiles, install_crypto};
 pub use serve::{Config, Server, StartError};

@@ -37,8 +37,8 @@ const KINDS: &str = "\
     role_renewed role_restarted rollout_aborting rollout_ended rollout_failed rollout_paused \
     rollout_preparing rollout_reached rollout_resumed rollout_returned rollout_started \
     rule_matched rule_stopped rule_warned run_requested second_claimant secret_rotated \
-    sign_in_refused signed_in surveyed sync_applied sync_approved sync_configured sync_failed \
-    sync_needs_approval sync_paused sync_rejected sync_stopped tftp_failed tftp_sent \
+    server_forgotten sign_in_refused signed_in surveyed sync_applied sync_approved sync_configured \
+    sync_failed sync_needs_approval sync_paused sync_rejected sync_stopped tftp_failed tftp_sent \
     token_created token_revoked unknown_architecture user_deleted user_saved \
     waiting_for_power_button waiting_for_power_turn webhook_deleted webhook_saved wipe_confirmed \
     wipe_leave_granted";

@@ -32,10 +32,12 @@ pub(super) fn drafts<'a>(
         known.iter().map(|host| (macs(&host.declared.spec), host.id)).collect();
     let by_name: HashMap<_, _> = known.iter().map(|host| (&host.declared.name, host.id)).collect();
 
-    let mut matched: HashMap<HostId, (HostName, Host)> = HashMap::new();
+    let mut matched: HashMap<HostId, (HostName, Box<Host>)> = HashMap::new();
     let mut unmatched = Vec::new();
+    // Boxed, or each list that they pass through would be as large as the fleet's keys.
+    let mut declared: Vec<_> =
+        declared.into_iter().map(|(name, spec)| (name, Box::new(spec))).collect();
     // A host that keeps its name goes first, so that a copy of it is a clash and not a rename.
-    let mut declared: Vec<_> = declared.into_iter().collect();
     declared.sort_by_cached_key(|(name, spec)| by_macs.get(&macs(spec)) != by_name.get(name));
     for (name, spec) in declared {
         let id = match renames {
@@ -66,7 +68,7 @@ pub(super) fn drafts<'a>(
     let kept = kept.into_iter().map(|old| {
         let is_declared = matched.contains_key(&old.id);
         let new = match matched.remove(&old.id) {
-            Some((name, spec)) => Declared { name, spec, ..old.declared.clone() },
+            Some((name, spec)) => Declared { name, spec: *spec, ..old.declared.clone() },
             None => old.declared.clone(),
         };
         Draft { old: Some(old), new, is_declared }
@@ -74,7 +76,13 @@ pub(super) fn drafts<'a>(
     let added = added.into_iter().map(|(name, spec)| Draft {
         old: None,
         is_declared: true,
-        new: Declared { name, spec, bmc_url: None, bmc_password: None, addresses: BTreeMap::new() },
+        new: Declared {
+            name,
+            spec: *spec,
+            bmc_url: None,
+            bmc_password: None,
+            addresses: BTreeMap::new(),
+        },
     });
     let drafts: Vec<Draft<'a>> = kept.chain(added).collect();
 

@@ -1,7 +1,7 @@
 //! `lariat plan`. It makes the edit, compares the inventory with what it was, and rolls back, so a
 //! plan cannot differ from the apply that would follow it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use lariat_model::{
     Digest, HostName, Secret,
@@ -18,7 +18,7 @@ use crate::{
     App, Result,
     access::Operator,
     roles,
-    store::{Book, Catalog, Declared},
+    store::{Book, Catalog, Declared, Tx},
     timeline::Actor,
 };
 
@@ -32,12 +32,12 @@ pub(crate) async fn preview(app: &App, operator: &Operator, edit: Edit) -> Resul
     if applied.changes.is_empty() {
         return Ok(Preview { prunable: applied.prunable, ..Preview::default() });
     }
-    let after = World::read(app, &mut tx).await?;
+    let (after, moves) = outcome(app, &mut tx, &before, &applied.changes).await?;
     let mut staged = 0;
     for &id in &applied.rollouts {
         staged += tx.seats(id).await?.len();
     }
-    let revisions = roles::Revisions::read(&mut tx, moves(&before, &after)).await?;
+    let revisions = roles::Revisions::read(&mut tx, moves).await?;
     drop(tx);
 
     let (before, after) = (Side::of(&before), Side::of(&after));
@@ -50,14 +50,25 @@ pub(crate) async fn preview(app: &App, operator: &Operator, edit: Edit) -> Resul
     })
 }
 
-/// The hosts whose roles come to something else than before, with what they did and do.
-fn moves(before: &World, after: &World) -> Vec<(HostName, [Option<Digest>; 2])> {
+/// A host whose roles come to something else than before, with what they did and do.
+type Move = (HostName, [Option<Digest>; 2]);
+
+/// The inventory after the edit, with only the hosts that it has changed.
+async fn outcome(
+    app: &App,
+    tx: &mut Tx,
+    before: &World,
+    changes: &[Change],
+) -> Result<(World, Vec<Move>)> {
     let known: HashMap<_, _> = before.hosts.iter().map(|host| (host.id, host.wanted)).collect();
-    let moved = after.hosts.iter().filter_map(|host| {
-        let (old, new) = (*known.get(&host.id)?, host.wanted);
-        (old != new).then(|| (host.declared.name.clone(), [old, new]))
+    let changed: HashSet<_> = changes.iter().map(|change| change.name.as_str()).collect();
+    let mut moves = Vec::new();
+    let after = World::read_with(app, tx, |host| {
+        let old = known.get(&host.id).filter(|old| **old != host.wanted);
+        moves.extend(old.map(|&old| (host.declared.name.clone(), [old, host.wanted])));
+        changed.contains(host.declared.name.as_str())
     });
-    moved.collect()
+    Ok((after.await?, moves))
 }
 
 struct Side<'a> {

@@ -65,11 +65,23 @@ impl From<HostRow> for Known {
 
 impl World {
     pub(super) async fn read(app: &App, tx: &mut Tx) -> Result<Self> {
+        Self::read_with(app, tx, |_| true).await
+    }
+
+    /// With only those of the inventory's hosts that `keep` takes. It is shown each.
+    pub(super) async fn read_with(
+        app: &App,
+        tx: &mut Tx,
+        mut keep: impl FnMut(&Known) -> bool,
+    ) -> Result<Self> {
         let (mut hosts, mut discovered) = (Vec::new(), Vec::new());
         for page in tx.host_pages().await? {
-            for host in tx.machines_on(page).await? {
-                if host.discovered.is_some() { &mut discovered } else { &mut hosts }
-                    .push(host.into());
+            for host in tx.machines_on(page).await?.into_iter().map(Known::from) {
+                if host.state == HostState::Discovered {
+                    discovered.push(host);
+                } else if keep(&host) {
+                    hosts.push(host);
+                }
             }
         }
         Ok(Self {

@@ -5,7 +5,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use lariat_tests::fleet::{Site, SiteSpec};
+use lariat_tests::fleet::{Hold, Moment, Site, SiteSpec, Step};
+use lariat_tests::wait_for;
 
 use crate::report::{Report, Row, Target};
 use crate::rounds::Rounds;
@@ -52,12 +53,29 @@ fn measure(machines: usize) -> Result<Cost> {
     let site = Site::start(&SiteSpec { machines, ..SiteSpec::default() })?;
     let (api, usage) = (site.api(0)?, Usage::of(&site.servers[0])?);
     let ((cpu, seconds), memory) = usage.peak_during(|| {
+        // An installed agent costs by the minute, so those that were built first would count as
+        // building. They all start together afterwards, as they do after a power cut.
+        let holds: Vec<_> = (site.fleet.machines().iter())
+            .map(|it| it.hold(Moment::Before(Step::CheckIn)))
+            .collect();
         let (start, before) = (Instant::now(), usage.cpu_seconds()?);
         site.fleet.machines().iter().try_for_each(|it| api.provision(&it.name(), false))?;
-        site.fleet.wait_until("every agent's first run", PATIENCE, |it| it.runs > 0)?;
+        wait_for("every build to end", PATIENCE, || {
+            Ok(holds.iter().all(Hold::is_reached).then_some(()))
+        })?;
         let spent = (usage.cpu_seconds()? - before, start.elapsed().as_secs_f64());
+        eprintln!("{machines} machines: {:.1} s of CPU in {:.0} s", spent.0, spent.1);
+        drop(holds);
+        site.fleet.wait_until("every agent's first run", PATIENCE, |it| it.runs > 0)?;
+        eprintln!(
+            "{machines} agents have run after {:.0} s more",
+            start.elapsed().as_secs_f64() - spent.1
+        );
         sleep(AGENTS_ROUND);
-        site.fleet.wait_until("every agent to be connected", AGENTS_ROUND, |it| it.waiting)?;
+        // Some are always between one waiting request and the next.
+        let waiting = site.fleet.count(|it| it.waiting);
+        ensure!(waiting * 100 >= machines * 95, "only {waiting} agents are connected");
+        eprintln!("{waiting} agents are connected");
         Ok(spent)
     })?;
 

@@ -1,7 +1,7 @@
 //! A few machines reinstalled over and over, until every retention has been reached.
 
 use std::fs;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use lariat_tests::fleet::{Site, SiteSpec};
@@ -10,18 +10,17 @@ use crate::report::{Report, Row, Target};
 use crate::rounds::Rounds;
 use crate::usage::Usage;
 
-const MACHINES: usize = 20;
-/// A timeline takes about two of them to fill.
-const QUARTER: Duration = Duration::from_secs(300);
+const MACHINES: usize = 8;
+/// Reinstalls of each machine. Its timeline takes about two quarters to fill.
+const QUARTER: u32 = 70;
 const PATIENCE: Duration = Duration::from_secs(300);
 
 pub(crate) fn run(_: Rounds, report: &mut Report) -> Result<()> {
     let site = Site::start(&SiteSpec { machines: MACHINES, ..SiteSpec::default() })?;
     let (usage, mut installs, mut quarters) = (Usage::of(&site.servers[0])?, 0, [(0.0, 0.0); 4]);
     for (number, quarter) in (1..).zip(&mut quarters) {
-        let start = Instant::now();
         *quarter = usage.peak_during(|| {
-            while start.elapsed() < QUARTER {
+            for _ in 0..QUARTER {
                 installs += 1;
                 reinstall(&site, installs)?;
             }
