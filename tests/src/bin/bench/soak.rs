@@ -13,10 +13,12 @@ use crate::usage::Usage;
 const MACHINES: usize = 8;
 /// Reinstalls of each machine. Its timeline takes about two quarters to fill.
 const QUARTER: u32 = 70;
+/// A timeline takes 120 exchanges a minute at most, so to go faster would fill it no sooner.
+const PACE: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(300);
 
 pub(crate) fn run(_: Rounds, report: &mut Report) -> Result<()> {
-    let site = Site::start(&SiteSpec { machines: MACHINES, ..SiteSpec::default() })?;
+    let site = Site::start(&SiteSpec { machines: MACHINES, pace: PACE, ..SiteSpec::default() })?;
     let (usage, mut installs, mut quarters) = (Usage::of(&site.servers[0])?, 0, [(0.0, 0.0); 4]);
     for (number, quarter) in (1..).zip(&mut quarters) {
         *quarter = usage.peak_during(|| {
