@@ -15,7 +15,8 @@ use crate::{
 };
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
-/// However much new work is announced.
+/// With so many jobs under way, new work waits for [`LEAST_PAUSE`], or each build would cost a look.
+const BUSY: usize = 16;
 const LEAST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(PartialEq, Eq, Hash)]
@@ -78,7 +79,9 @@ async fn work(app: &App) {
         jobs.reap(app);
         // The database's trouble has been logged, and the next look tries again.
         look(app, &mut jobs).await;
-        tokio::time::sleep(LEAST_PAUSE).await;
+        if jobs.running.len() >= BUSY {
+            tokio::time::sleep(LEAST_PAUSE).await;
+        }
     }
 }
 

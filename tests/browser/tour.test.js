@@ -3,6 +3,7 @@
 
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 
 import axe from "axe-core";
 
@@ -70,6 +71,9 @@ async function fill(t, server) {
   const agent = await enroll(server, "unwell", { roles: ["app"], rollout: { steps: ["50%"] } });
   agent.run();
   await declare("echo not ready; false");
+  // The rollout gives it the change in its own time.
+  const isHeld = async () => (await server.api("GET", "/v1/hosts/unwell")).config.state === "held";
+  while (await isHeld()) await setTimeout(50);
   assert.throws(agent.run);
 }
 

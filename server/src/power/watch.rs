@@ -70,8 +70,7 @@ async fn follow(app: App, id: HostId, interval: Duration, lanes: Arc<Lanes>) {
     let mut watch = Watch { id, lanes, back_off: BackOff::default(), last: None };
     // Spreads the fleet over the interval.
     sleep(interval.mul_f64(random())).await;
-    // Boxed, or each host would hold the room for a session while it sleeps.
-    while Box::pin(watch.round(&app)).await.unwrap_or(true) {
+    while watch.round(&app).await.unwrap_or(true) {
         sleep(interval.mul_f64(0.9 + 0.2 * random())).await;
     }
 }
@@ -87,10 +86,14 @@ struct Watch {
 impl Watch {
     /// Gives whether there is still a BMC to watch.
     async fn round(&mut self, app: &App) -> Result<bool> {
-        let is_silent = self.back_off.has_failed() || self.last.is_none();
-        let lane = if is_silent { &self.lanes.silent } else { &self.lanes.answering };
-        let _room = lane.acquire().await;
+        let (lanes, is_silent) =
+            (self.lanes.clone(), self.back_off.has_failed() || self.last.is_none());
+        let _room = if is_silent { &lanes.silent } else { &lanes.answering }.acquire().await;
+        // Boxed, or each host would hold the memory of a session while it sleeps or queues.
+        Box::pin(self.read(app)).await
+    }
 
+    async fn read(&mut self, app: &App) -> Result<bool> {
         let mut tx = app.store.read().await?;
         let Some(host) = tx.host(self.id).await? else { return Ok(false) };
         let Some(bmc) = host.declared.bmc_url else { return Ok(false) };
