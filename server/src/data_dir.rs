@@ -98,11 +98,7 @@ impl DataDir {
         let stored = tx.setting("ca_certificate").await?.zip(tx.setting("ca_key").await?);
         // A new site would disown every agent, and its backup would replace the last good one.
         if stored.is_none() && self.read("ca.pem")?.is_some() {
-            return Err(StartError(format!(
-                "{} has served a site, and the database holds none: check the database, restore a \
-                 backup, or delete ca.pem there to begin anew",
-                self.path.display()
-            )));
+            return Err(site_is_lost(&self.path));
         }
         let key = match (self.read("secret.key")?, &stored) {
             (Some(key), _) => key,
@@ -188,4 +184,13 @@ impl DataDir {
     pub(crate) fn failed(&self, name: &str, error: io::Error) -> StartError {
         StartError(format!("cannot use {}: {error}", self.path.join(name).display()))
     }
+}
+
+/// For a folder that has a `ca.pem`, and a database that has no CA.
+pub(crate) fn site_is_lost(dir: &Path) -> StartError {
+    StartError(format!(
+        "{} has served a site, and the database holds none: check the database, restore a backup, \
+         or delete ca.pem there to begin anew",
+        dir.display()
+    ))
 }

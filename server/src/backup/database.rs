@@ -11,7 +11,7 @@ use secrecy::ExposeSecret;
 use super::{Result, cannot};
 use crate::{
     Config, StartError,
-    data_dir::DataDir,
+    data_dir::{DataDir, site_is_lost},
     store::{
         Store,
         dump::{Place, Snapshot},
@@ -100,11 +100,7 @@ impl<'a> Database<'a> {
     /// Before an empty database is migrated, after which a restore would refuse it.
     fn ensure_never_served(&self) -> Result<()> {
         match self.last_served() {
-            Some(_) => Err(StartError(format!(
-                "{} has served a site, and the database holds none: check the database, restore a \
-                 backup, or delete ca.pem there to begin anew",
-                self.dir.display()
-            ))),
+            Some(_) => Err(site_is_lost(self.dir)),
             None => Ok(()),
         }
     }
