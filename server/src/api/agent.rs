@@ -12,7 +12,7 @@ use lariat_model::agent::{
 
 use crate::{
     App, Error, Peer, Result, facts,
-    http::Body,
+    http::{Body, Upload},
     provision::{
         agent,
         credentials::{self, Caller},
@@ -70,7 +70,7 @@ async fn renew(
 async fn upload_facts(
     State(app): State<App>,
     caller: Caller,
-    Body(facts): Body<Facts, { facts::LARGEST }>,
+    Upload(facts): Upload<Facts, { facts::LARGEST }>,
 ) -> Result<StatusCode> {
     agent::upload_facts(&app, caller, facts).await.map(|()| StatusCode::NO_CONTENT)
 }

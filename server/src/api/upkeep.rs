@@ -20,7 +20,7 @@ use super::paging::Paging;
 use crate::{
     App, Error, Peer, Result,
     access::Operator,
-    http::{Body, Parsed, files},
+    http::{Body, Parsed, Upload, files},
     provision::{credentials::Caller, enrollment, updates},
     reports, upkeep,
 };
@@ -106,7 +106,7 @@ async fn sign(
 async fn run(
     State(app): State<App>,
     caller: Caller,
-    Body(run): Body<Run, { 4 << 20 }>,
+    Upload(run): Upload<Run, { 4 << 20 }>,
 ) -> Result<StatusCode> {
     upkeep::report(&app, caller, run).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -28,6 +28,8 @@ pub struct Limits {
     /// For the requests under way when the server stops.
     pub(crate) grace: Duration,
     pub(crate) connections_of_a_client: usize,
+    /// Agents' facts and reports that are worked on or wait for that.
+    pub(crate) uploads: usize,
 }
 
 impl Default for Limits {
@@ -39,6 +41,7 @@ impl Default for Limits {
             reply: Duration::from_secs(120),
             grace: Duration::from_secs(10),
             connections_of_a_client: (open_files() / 4).min(1_024),
+            uploads: 2_048,
         }
     }
 }
@@ -78,10 +81,10 @@ impl Gate {
     pub(crate) fn new(app: App, limits: Limits) -> Arc<Self> {
         Arc::new(Self {
             app,
+            room: Room::new(&limits),
             limits,
             files: Semaphore::new(open_files() / 16 * 15).into(),
             refusals: Semaphore::new((open_files() / 16).min(256)),
-            room: Room::default(),
             clients: Mutex::default(),
             is_closing: watch::Sender::new(false),
         })

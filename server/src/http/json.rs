@@ -27,9 +27,30 @@ impl<S: Sync, T: DeserializeOwned, const LIMIT: usize> FromRequest<S> for Body<T
     }
 }
 
+/// As [`Body`], for what a whole fleet sends after a power cut, and sends again if it is refused.
+/// These queue among themselves, so that no lease, build or operator waits behind them all.
+pub(crate) struct Upload<T, const LIMIT: usize>(pub(crate) T);
+
+impl<S: Sync, T: DeserializeOwned, const LIMIT: usize> FromRequest<S> for Upload<T, LIMIT> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let ticket = Ticket::of(&request);
+        // Read first, so that a slow sender holds no turn, and parsed last, when it grows.
+        let bytes = read(request, LIMIT).await?;
+        if let Some(ticket) = ticket {
+            ticket.turn_to_upload().await?;
+        }
+        parse(&bytes).map(Self)
+    }
+}
+
 pub(crate) async fn read_json<T: DeserializeOwned>(request: Request, limit: usize) -> Result<T> {
-    let bytes = read(request, limit).await?;
-    let json = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes) {
+    parse(&read(request, limit).await?)
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let json = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes) {
         [] => b"{}",
         json => json,
     };

@@ -22,7 +22,7 @@ use axum::{
 };
 pub(crate) use gate::Gate;
 pub use gate::Limits;
-pub(crate) use json::{Body, from_json, read_json};
+pub(crate) use json::{Body, Upload, from_json, read_json};
 pub(crate) use listener::serve;
 pub(crate) use problem::{Parsed, Path, problem};
 pub use room::make_room;

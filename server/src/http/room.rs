@@ -1,11 +1,15 @@
-//! Memory for requests' bodies. A body that has no room waits unread, and so costs nothing.
+//! What a request's body waits for: memory, and for an upload its turn. One that has no room waits
+//! unread, and so costs nothing.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::{body::HttpBody, extract::Request};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
 
-use super::gate::{Client, Pass};
+use super::gate::{Client, Gate, Limits, Pass};
 use crate::{Error, Result, counters::Refused};
 
 /// A body this small takes no more than its connection does, and never waits.
@@ -15,6 +19,9 @@ const SMALL_WHEN_PARSED: usize = 256 << 10;
 pub(super) const MOST_PARSED: usize = 192 << 20;
 /// No route takes more from a stranger.
 const STRANGERS_LIMIT: usize = 64 << 10;
+
+/// How many uploads are worked on at once, and so how many writes another can find ahead of it.
+const UPLOADS_AT_ONCE: usize = 8;
 
 /// Each has room of its own, so that neither strangers nor machines can keep an operator waiting.
 #[derive(Clone, Copy)]
@@ -30,12 +37,17 @@ const BYTES: [usize; 3] = [8 << 20, 32 << 20, 64 << 20];
 pub(super) struct Room {
     lanes: [Arc<Semaphore>; 3],
     parsed: Arc<Semaphore>,
+    /// A place in the queue of uploads, and a turn at its head.
+    places: Arc<Semaphore>,
+    turns: Arc<Semaphore>,
 }
 
-impl Default for Room {
-    fn default() -> Self {
+impl Room {
+    pub(super) fn new(limits: &Limits) -> Self {
         let lanes = BYTES.map(|bytes| Semaphore::new(bytes).into());
-        Self { lanes, parsed: Semaphore::new(MOST_PARSED).into() }
+        let [parsed, places, turns] =
+            [MOST_PARSED, limits.uploads, UPLOADS_AT_ONCE].map(|size| Semaphore::new(size).into());
+        Self { lanes, parsed, places, turns }
     }
 }
 
@@ -70,6 +82,18 @@ impl Ticket {
         }
     }
 
+    /// One that finds the queue full is refused at once: to wait takes a connection's memory.
+    pub(super) async fn turn_to_upload(&self) -> Result<()> {
+        let Gate { room, limits, .. } = &*self.pass.gate;
+        let refuse = || self.refuse("many agents are reporting: try again in a minute");
+        let place = room.places.clone().try_acquire_owned().map_err(|_| refuse())?;
+        self.hold(Some(place));
+        // The rest of the agent's minute is for the database.
+        let turn = timeout(limits.queue / 2, room.turns.clone().acquire_owned());
+        self.hold(turn.await.map_err(|_| refuse())?.ok());
+        Ok(())
+    }
+
     async fn room_to_read(&self, bytes: usize, limit: usize) -> Result<()> {
         let Pass { gate, client, share } = &*self.pass;
         let lane = match client {
@@ -83,16 +107,21 @@ impl Ticket {
     async fn take(&self, from: &[&Arc<Semaphore>], bytes: usize) -> Result<()> {
         let taking = async {
             for &room in from {
-                let permit = room.clone().acquire_many_owned(bytes as u32).await;
-                self.held.lock().unwrap_or_else(PoisonError::into_inner).extend(permit);
+                self.hold(room.clone().acquire_many_owned(bytes as u32).await.ok());
             }
         };
-        let gate = &self.pass.gate;
         // Boxed, or it would take room in every request's future.
-        Box::pin(tokio::time::timeout(gate.limits.queue, taking)).await.map_err(|_| {
-            gate.app.counters.refused(Refused::NoRoom);
-            Error::Unavailable("too many large requests are under way: try again".into())
-        })
+        (Box::pin(timeout(self.pass.gate.limits.queue, taking)).await)
+            .map_err(|_| self.refuse("too many large requests are under way: try again"))
+    }
+
+    fn hold(&self, permit: Option<OwnedSemaphorePermit>) {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner).extend(permit);
+    }
+
+    fn refuse(&self, why: &str) -> Error {
+        self.pass.gate.app.counters.refused(Refused::NoRoom);
+        Error::Unavailable(why.into())
     }
 }
 
