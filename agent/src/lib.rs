@@ -14,7 +14,6 @@ mod clock;
 mod disks;
 mod failure;
 mod family;
-mod hash;
 mod install;
 mod join;
 mod keeper;

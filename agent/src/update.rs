@@ -15,12 +15,13 @@ use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     Digest,
     agent::{Executable, routes},
+    hash,
     report::short,
     text,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{client::Client, family::Family, hash, keeper, program, state::State};
+use crate::{client::Client, family::Family, keeper, program, state::State};
 
 /// What `lariat agent --probe` prints.
 pub(crate) const CHECKED_IN: &str = "checked in";
@@ -56,7 +57,7 @@ impl Updater {
         let mut homes =
             Family::ALL.iter().filter_map(|it| state.path(it.executable()).canonicalize().ok());
         homes.find(|home| *home == path)?;
-        let digest = File::open("/proc/self/exe").and_then(hash::sha256).ok()?;
+        let digest = File::open("/proc/self/exe").and_then(hash::of_reader).ok()?;
         let running = Executable { architecture: std::env::consts::ARCH.parse().ok()?, digest };
         Some(Self { state: state.clone(), path, running })
     }
@@ -137,7 +138,7 @@ impl Updater {
         file.sync_all()?;
         drop(file);
         ensure!(
-            hash::sha256(File::open(staged)?)? == new.digest,
+            hash::of_reader(File::open(staged)?)? == new.digest,
             "the download is not what was announced"
         );
 

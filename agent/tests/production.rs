@@ -34,7 +34,13 @@ impl Authority {
         rustls::crypto::ring::default_provider().install_default().ok();
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+        Self(
+            CertifiedIssuer::self_signed(
+                params,
+                KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(),
+            )
+            .unwrap(),
+        )
     }
 
     fn sign(&self, name: &str, key: &KeyPair) -> rcgen::Certificate {
@@ -45,7 +51,7 @@ impl Authority {
     fn serve(&self, replies: Vec<(u16, Value)>) -> (SocketAddr, mpsc::UnboundedReceiver<Call>) {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
-        let key = KeyPair::generate().unwrap();
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         let provider = CryptoProvider::get_default().unwrap();
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
         let config = ServerConfig::builder_with_provider(provider.clone())
@@ -100,7 +106,8 @@ fn orders(servers: &[SocketAddr]) -> (u16, Value) {
 
 #[tokio::test]
 async fn an_agent_outlasts_an_impostor_an_outage_expiry_a_move_and_a_refusal() {
-    let (authority, key) = (Authority::new(), KeyPair::generate().unwrap());
+    let (authority, key) =
+        (Authority::new(), KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap());
     let (old, new) = (authority.sign("old", &key), authority.sign("new", &key));
     let nothing = |status| (status, Value::Null);
     let (impostor, mut leaked) = Authority::new().serve(vec![orders(&[]); 9]);

@@ -8,10 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use lariat_model::{
-    Digest, Secret,
+    Digest, Secret, hash,
     inventory::{Artifact, Host, Image, LARGEST_ANSWER, Role, RoleSecret},
 };
-use ring::digest;
 
 use crate::{Reach, role, text};
 
@@ -121,14 +120,11 @@ fn answer(file: File) -> Result<String> {
 fn hash(mut file: File) -> Result<Digest> {
     let metadata = file.metadata()?;
     ensure!(metadata.is_file() && metadata.len() > 0, "it is empty, or is not a file");
-    let (mut context, mut buffer) = (digest::Context::new(&digest::SHA256), vec![0; 256 << 10]);
-    while let length @ 1.. = file.read(&mut buffer)? {
-        ensure!(
-            !buffer.starts_with(b"version https://git-lfs.github.com/spec/")
-                || metadata.len() > 1_024,
-            "it is a Git LFS pointer, and not the file itself"
-        );
-        context.update(&buffer[..length]);
-    }
-    Ok(Digest(context.finish().as_ref().try_into()?))
+    let mut head = Vec::new();
+    (&mut file).take(1_024).read_to_end(&mut head)?;
+    ensure!(
+        !head.starts_with(b"version https://git-lfs.github.com/spec/") || metadata.len() > 1_024,
+        "it is a Git LFS pointer, and not the file itself"
+    );
+    Ok(hash::of_reader(head.chain(file))?)
 }

@@ -14,6 +14,7 @@ pub mod event;
 pub mod explain;
 pub mod fleet;
 pub mod hardware;
+pub mod hash;
 pub mod health;
 pub mod identity;
 pub mod import;

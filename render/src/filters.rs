@@ -4,15 +4,15 @@ use std::net::IpAddr;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ipnet::{IpAdd, IpNet};
+use lariat_model::hash::sha256;
 use minijinja::{Environment, Error, ErrorKind, Value};
-use ring::digest::{SHA256, digest};
 
 use crate::{source::percent_encoded, veil::unveil};
 
 pub fn add_to(env: &mut Environment<'_>) {
     env.add_filter("data_url", |text: &str| percent_encoded(&unveil(text)));
     env.add_filter("base64", |text: &str| BASE64_STANDARD.encode(unveil(text)));
-    env.add_filter("sha256", |text: &str| sha256(unveil(text).as_bytes()).hex());
+    env.add_filter("sha256", |text: &str| sha256(unveil(text)).hex());
     env.add_filter("shell", shell);
     env.add_filter("version", version);
     env.add_filter("address", |cidr: &str| network(cidr).map(|net| net.addr().to_string()));
@@ -38,11 +38,6 @@ pub fn add_to(env: &mut Environment<'_>) {
 /// One word to a shell, and to kickstart. It adds no backslash, which a preseed file might eat.
 pub(crate) fn shell(text: &str) -> String {
     format!("'{}'", unveil(text).replace('\'', r#"'"'"'"#))
-}
-
-pub(crate) fn sha256(bytes: &[u8]) -> lariat_model::Digest {
-    let hash = digest(&SHA256, bytes);
-    lariat_model::Digest(std::array::from_fn(|index| hash.as_ref()[index]))
 }
 
 /// The numbers that it begins with: `v1.34.3-rc.1` and `1.34.3` are both `[1, 34, 3]`.

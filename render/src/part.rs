@@ -1,6 +1,7 @@
 //! What the agent is to do about a role's config, and what it must leave to Ignition.
 
 use lariat_model::{
+    hash::sha256,
     inventory::Role,
     revision::{FirstBoot, Form, Group, Node, Owner, Part, Setting, Source, User},
 };
@@ -8,7 +9,6 @@ use serde_json::{Value, json};
 
 use crate::{
     claims::Claim,
-    filters::sha256,
     json::{Json, PLACE, plain},
     source, units,
 };

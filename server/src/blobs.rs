@@ -3,18 +3,16 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     fs::{self, File},
-    io::{self, Read},
+    io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
 
 use jiff::Timestamp;
-use lariat_model::Digest;
+use lariat_model::{Digest, hash, hash::sha256};
 use ring::digest;
 use tempfile::{NamedTempFile, TempDir};
-
-use crate::vault;
 
 /// Far more than any live system.
 pub(crate) const LARGEST: u64 = 8 << 30;
@@ -137,7 +135,7 @@ impl Blobs {
     pub(crate) async fn put(&self, bytes: Vec<u8>) -> io::Result<Digest> {
         let blobs = self.clone();
         blocking(move || {
-            let (digest, file) = (vault::sha256(&bytes), blobs.upload_file()?);
+            let (digest, file) = (sha256(&bytes), blobs.upload_file()?);
             fs::write(file.path(), bytes)?;
             blobs.move_in(file.path(), digest).map(|()| digest)
         })
@@ -199,28 +197,14 @@ fn digest_of(path: &Path) -> Option<Digest> {
 }
 
 pub(crate) fn hash(path: &Path) -> io::Result<Digest> {
-    hash_with(path, [&digest::SHA256]).map(|[sha256]| vault::to_digest(sha256))
+    hash::of_reader(File::open(path)?)
 }
 
 /// A file's SHA-256 and its SHA-512, in one reading.
 pub(crate) async fn both_hashes(path: PathBuf) -> io::Result<(Digest, digest::Digest)> {
-    let [sha256, sha512] =
-        blocking(move || hash_with(&path, [&digest::SHA256, &digest::SHA512])).await?;
-    Ok((vault::to_digest(sha256), sha512))
-}
-
-fn hash_with<const N: usize>(
-    path: &Path,
-    algorithms: [&'static digest::Algorithm; N],
-) -> io::Result<[digest::Digest; N]> {
-    let (mut file, mut contexts) = (File::open(path)?, algorithms.map(digest::Context::new));
-    let mut buffer = vec![0; 256 << 10];
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(contexts.map(digest::Context::finish)),
-            length => contexts.iter_mut().for_each(|context| context.update(&buffer[..length])),
-        }
-    }
+    let both = [&digest::SHA256, &digest::SHA512];
+    let [sha256, sha512] = blocking(move || hash::by_each(both, File::open(path)?)).await?;
+    Ok((hash::narrow(sha256), sha512))
 }
 
 async fn blocking<T: Send + 'static>(

@@ -9,13 +9,14 @@ use std::{
 };
 
 use jiff::Timestamp;
+use lariat_model::hash::sha256;
 use rustix::fs::OFlags;
 
 use crate::{
     StartError,
     pki::Ca,
     store::Store,
-    vault::{Purpose, Vault, random_token, sha256},
+    vault::{Purpose, Vault, random_token},
 };
 
 /// Locked for as long as this is held.

@@ -49,6 +49,9 @@ pub(crate) struct Holder {
 
 impl Directory {
     fn add(&mut self, catalog: &Catalog, host: &HostRow) {
+        if host.discovered.is_some() {
+            return;
+        }
         let Declared { name, spec, addresses, .. } = &host.declared;
         let is_bmcs = |subnet| catalog.subnets.get(subnet).map(|it| it.purpose == Purpose::Ipmi);
         let skips_ipxe = host.open_build().is_none() && skips_ipxe_when_idle(catalog, host);
@@ -166,11 +169,7 @@ async fn newer_than(app: &App, known: Option<i64>) -> Result<Option<Directory>> 
         return Ok(None);
     }
     let (catalog, mut directory) = (tx.catalog().await?, Directory::default());
-    tx.pick_hosts(|host| {
-        directory.add(&catalog, &host);
-        None::<()>
-    })
-    .await?;
+    tx.each_machine(|machine| directory.add(&catalog, &machine)).await?;
     let reserved = tx.reserved_addresses().await?.into_keys();
     let withheld = reserved.chain(servers::addresses(app, &mut tx).await?).collect();
     let (domain, subnets) = (catalog.domain, catalog.subnets.into_iter().collect());

@@ -2,14 +2,13 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use lariat_model::{Digest, Size};
+use lariat_model::{Digest, Size, hash::sha256};
 use reqwest::{Client, Response, StatusCode, header};
 use tokio::{fs::OpenOptions, io::AsyncWriteExt};
 
 use crate::{
     blobs::{self, Blobs, Health},
     error::chain,
-    vault::sha256,
 };
 
 /// Tries in a row that get no further, after which a download is given up.

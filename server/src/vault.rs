@@ -1,10 +1,10 @@
-//! `secret.key`, and the hashes and random tokens that secrets are made of.
+//! `secret.key`, and the random tokens that secrets are made of.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use lariat_model::{Digest, revision::Part};
+use lariat_model::{Digest, hash::sha256, revision::Part};
 use ring::{
     aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce},
-    digest, hkdf, hmac,
+    hkdf, hmac,
     rand::{SecureRandom, SystemRandom},
 };
 use secrecy::{ExposeSecret, SecretString};
@@ -140,14 +140,6 @@ pub(crate) fn random_bmc_password() -> SecretString {
 pub(crate) fn random_word(length: usize) -> SecretString {
     let bytes = std::iter::repeat_with(random::<64>).flatten();
     bytes.filter(u8::is_ascii_alphanumeric).take(length).map(char::from).collect::<String>().into()
-}
-
-pub(crate) fn sha256(data: impl AsRef<[u8]>) -> Digest {
-    to_digest(digest::digest(&digest::SHA256, data.as_ref()))
-}
-
-pub(crate) fn to_digest(sha256: digest::Digest) -> Digest {
-    Digest(std::array::from_fn(|index| sha256.as_ref()[index]))
 }
 
 fn random<const N: usize>() -> [u8; N] {

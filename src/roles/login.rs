@@ -39,7 +39,7 @@ pub(super) async fn run(client: &Client, out: Output, arguments: Arguments) -> R
     };
     let file = path.map(beside).transpose()?;
 
-    let key = KeyPair::generate()?;
+    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
     let csr = CertificateParams::default().serialize_request(&key)?.pem()?;
     let request = LoginRequest { csr, hours: Some(hours), host };
     let LoginReply { text, expires_at } =

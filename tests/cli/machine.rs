@@ -123,7 +123,7 @@ impl Board {
         let token =
             ignition.split("token").nth(1).unwrap().split("%22").find(|it| it.len() == 64).unwrap();
 
-        let key = KeyPair::generate().unwrap();
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         let csr = CertificateParams::default().serialize_request(&key).unwrap().pem().unwrap();
         let post = |identity, route: &str, body: Value| {
             answer(client(identity).post(format!("https://{}{route}", self.https)).json(&body))

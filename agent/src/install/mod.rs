@@ -17,6 +17,7 @@ use anyhow::{Context, Result};
 use lariat_model::{
     Digest,
     agent::{Install, Leave, Report, RoleCommand, files, routes},
+    hash,
     inventory::{Disk, Firmware},
 };
 use serde::{Deserialize, Serialize};
@@ -27,7 +28,7 @@ use crate::{
     disks::{self, Drive},
     failure::Failure,
     family::Family,
-    hash, machine, program,
+    machine, program,
     state::State,
 };
 
@@ -151,7 +152,7 @@ async fn stage_first_boot(state: &State, order: &Install) -> Result<Digest> {
         let config = first_boot::compose(base, family, &executable, &key, &certificate)?;
         DirBuilder::new().recursive(true).mode(0o700).create(WORK)?;
         fs::write(FIRST_BOOT, &config)?;
-        Ok(hash::of_bytes(&config))
+        Ok(hash::sha256(&config))
     });
     staged.await.context("the first-boot config cannot be made")
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use lariat_model::Digest;
+use lariat_model::{Digest, hash};
 use rustix::{
     fs::{Advice, fadvise},
     mount::{MountFlags, UnmountFlags, mount, unmount},
@@ -15,7 +15,7 @@ use rustix::{
 use serde::{Deserialize, Serialize};
 
 use super::flatcar;
-use crate::{disks, family::Family, hash, program};
+use crate::{disks, family::Family, program};
 
 /// A partition as blkid finds it on the disk. udev may still remember the old system's.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Expected {
     pub(super) fn check(&self, root: &Path) -> Result<()> {
         let (_, path) = self.family.first_boot_config();
         let config = fs::read(root.join(path)).with_context(|| format!("cannot read {path}"))?;
-        ensure!(hash::of_bytes(&config) == self.digest, "the disk holds another");
+        ensure!(hash::sha256(&config) == self.digest, "the disk holds another");
         ensure!(
             self.grub_lines.is_empty() || flatcar::grub_config(root)?.ends_with(&self.grub_lines),
             "grub.cfg lacks the console or the kernel arguments"

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail};
 use lariat_model::{
+    hash,
     inventory::DriftAction,
     report::Status,
     revision::{Group, Revision, Setting, User},
@@ -14,7 +15,7 @@ use super::{
     passwd::{Account, getent, id_of, mend, set_password},
     tally::Resource,
 };
-use crate::{hash, program};
+use crate::program;
 
 /// By name, each with the first role that has it.
 pub(super) fn users(revision: &Revision) -> BTreeMap<String, (String, User)> {

@@ -3,11 +3,10 @@
 use std::{fs::File, io::Seek, path::Path};
 
 use anyhow::{Result, ensure};
-use lariat_model::{Digest, revision::Remote};
+use lariat_model::{Digest, hash, revision::Remote};
 use tempfile::NamedTempFile;
 
 use super::{archive, sources};
-use crate::hash;
 
 /// Puts each of `remotes` on the shelf `folder`, from the artifact as it arrived. The outer error
 /// is for them all.
@@ -18,7 +17,7 @@ pub(super) fn unpack(
     folder: &Path,
 ) -> Result<Vec<Result<()>>> {
     arrived.rewind()?;
-    let found = hash::sha256(&mut *arrived)?;
+    let found = hash::of_reader(&mut *arrived)?;
     ensure!(found == digest, "what arrived has the SHA-256 {}, and not its own", found.hex());
 
     let members: Vec<_> = remotes.iter().map(|remote| remote.artifact()?.member).collect();

@@ -6,14 +6,14 @@
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
-    Digest,
+    Digest, hash,
     revision::{Bytes, Certificate, Form, Node, Sign, Signed, Source, routes},
 };
 use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 use serde::{Deserialize, Serialize};
 
 use super::ledger::Shelf;
-use crate::{client::Client, hash, state::State};
+use crate::{client::Client, state::State};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Issued {

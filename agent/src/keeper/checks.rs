@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use lariat_model::{
+    hash,
     inventory::Check,
     report::{Item, Status},
     revision::{Part, Revision},
@@ -14,7 +15,7 @@ use super::{
     ledger::Ledger,
     tally::{Hindrance, Resource, Tally},
 };
-use crate::{hash, shell::Script, state::State};
+use crate::{shell::Script, state::State};
 
 /// The part of a run in which roles' own commands are run.
 pub(super) struct Round<'a> {

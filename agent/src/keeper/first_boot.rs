@@ -3,6 +3,7 @@
 use anyhow::Result;
 use lariat_model::{
     agent::files,
+    hash,
     report::Status,
     revision::{Bytes, Form, Revision, Seed, Setting},
 };
@@ -17,7 +18,7 @@ use super::{
     tally::Resource,
     units,
 };
-use crate::{hash, state::State, sysfs};
+use crate::{state::State, sysfs};
 
 /// Those that Fedora CoreOS or Flatcar puts `core` in.
 const CORE_GROUPS: [&str; 6] = ["adm", "docker", "portage", "sudo", "systemd-journal", "wheel"];

@@ -7,6 +7,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Context, Result, bail};
 use lariat_model::{
+    hash,
     inventory::DriftAction,
     report::{Item, Status},
     revision::{Bytes, Form, Node},
@@ -20,7 +21,7 @@ use super::{
     tally::Resource,
     tree::{self, Attributes, Kind, Tree},
 };
-use crate::{hash, program};
+use crate::program;
 
 /// Each with its role.
 pub(super) type Wanted<'a> = [(&'a str, Node)];

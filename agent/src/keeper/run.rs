@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use lariat_model::{
-    Digest,
+    Digest, hash,
     report::{Departure, Item, Outcome, Readiness, Run, Status},
     revision::{Assignment, Node, Part, Revision, Watch, routes},
 };
@@ -23,7 +23,6 @@ use super::{
 };
 use crate::{
     client::{CallError, Client},
-    hash,
     state::State,
 };
 

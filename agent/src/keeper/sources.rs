@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
-    Digest,
+    Digest, hash,
     revision::{Bytes, Node, Remote, Revision, Source},
 };
 use reqwest::{Certificate, NoProxy, Proxy};
@@ -26,7 +26,6 @@ use super::{
 };
 use crate::{
     client::{Client, NotYet},
-    hash,
     state::State,
 };
 
@@ -159,7 +158,7 @@ pub(super) fn unpack(mut raw: File, remote: &Remote, folder: &Path) -> Result<()
 pub(super) fn keep(file: NamedTempFile, remote: &Remote, folder: &Path) -> Result<()> {
     if let Some((name, wanted)) = remote.hash.as_deref().and_then(|hash| hash.split_once('-')) {
         let algorithm = if name == "sha256" { &SHA256 } else { &SHA512 };
-        let found = hex::encode(hash::of_reader(algorithm, file.reopen()?)?);
+        let found = hex::encode(hash::by_each([algorithm], file.reopen()?)?[0]);
         ensure!(found == wanted, "it has the hash {name}-{found}, and not the role's");
     }
     file.as_file().sync_all()?;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use anyhow::Result;
-use lariat_model::revision::User;
+use lariat_model::{hash, revision::User};
 
 use super::{
     Pass, content,
@@ -11,7 +11,7 @@ use super::{
     tally::Resource,
     tree::{self, Attributes},
 };
-use crate::{hash, program};
+use crate::program;
 
 /// Flatcar's, which gathers the fragments into `authorized_keys`.
 const GATHERER: &str = "/usr/bin/update-ssh-keys";

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use lariat_model::{
+    hash,
     inventory::{Moment, Task},
     report::{BEFORE_DOWN, Departure, Item, Readiness, Status},
     revision::{Part, Revision},
 };
 
 use super::{checks::Round, tally::Resource};
-use crate::hash;
 
 fn key(part: &Part, task: &Task) -> String {
     format!("{}/{}", part.role, task.name)

@@ -13,6 +13,8 @@ use jiff::SignedDuration;
 use lariat_model::{
     Digest, HostName, Name,
     access::{Access, Level, Me},
+    hash::sha256,
+    lifecycle::HostState,
 };
 pub use passwords::{change_password, sign_in_with_password};
 pub(crate) use sessions::new_link;
@@ -26,7 +28,6 @@ use crate::{
     pki::ClientCertificate,
     store::{Holder, HostId, HostRow, Pass, Tx, Write},
     timeline::Actor,
-    vault::sha256,
 };
 
 /// Someone who has signed in, at any level.
@@ -84,11 +85,15 @@ impl Operator {
         self.unless(self.access().reaches(group), || format!("access to group {group}"))
     }
 
-    /// A discovered machine is in no group yet.
     pub(crate) fn needs_host(&self, level: Level, host: &HostRow) -> Result<()> {
-        match host.discovered {
-            Some(_) => self.needs_site(level),
-            None => self.needs_group(level, &host.declared.spec.group),
+        self.needs_machine(level, host.state(), &host.declared.spec.group)
+    }
+
+    /// A discovered machine is in no group yet.
+    pub(crate) fn needs_machine(&self, level: Level, state: HostState, group: &Name) -> Result<()> {
+        match state {
+            HostState::Discovered => self.needs_site(level),
+            _ => self.needs_group(level, group),
         }
     }
 

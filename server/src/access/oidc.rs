@@ -7,6 +7,7 @@ use lariat_model::{
     Secret,
     access::{Access, AccessEvent, Level, Oidc, UserName},
     event::Event,
+    hash::sha256,
     text,
 };
 use provider::{Claims, Provider};
@@ -19,7 +20,7 @@ use crate::{
     App, Error, Result,
     store::StoredOidc,
     timeline::{self, Actor},
-    vault::{Purpose, random_token, sha256},
+    vault::{Purpose, random_token},
 };
 
 /// How long someone has at the provider.

@@ -1,14 +1,14 @@
 //! Browsers' sessions, and the links that open one.
 
 use jiff::SignedDuration;
-use lariat_model::{api::SignInLink, event::Event};
+use lariat_model::{api::SignInLink, event::Event, hash::sha256};
 
 use super::{Operator, Proof, by_token};
 use crate::{
     App, Error, Result,
     store::{Holder, Pass, Tx},
     timeline::{self, Actor},
-    vault::{random_token, sha256},
+    vault::random_token,
 };
 
 pub const SESSION_LIFE: SignedDuration = SignedDuration::from_hours(12);

@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 use lariat_model::{
     access::{Access, AccessEvent, Level, NewToken, TokenRequest, TokenView},
     event::Event,
+    hash::sha256,
 };
 
 use super::{Operator, check_groups};
@@ -11,7 +12,7 @@ use crate::{
     App, Error, Result,
     store::TokenRow,
     timeline::{self, Actor},
-    vault::{random_token, sha256},
+    vault::random_token,
 };
 
 const MOST_EACH: usize = 100;

@@ -7,11 +7,14 @@ use axum::{
     routing::{get, post},
 };
 use futures_util::StreamExt;
-use lariat_model::sync::{Decision, Settings, SyncView};
+use lariat_model::{
+    hash::sha256,
+    sync::{Decision, Settings, SyncView},
+};
 use ring::hmac;
 use secrecy::ExposeSecret;
 
-use crate::{App, Error, Result, access::Operator, http::Body, sync, vault::sha256};
+use crate::{App, Error, Result, access::Operator, http::Body, sync};
 
 /// As GitHub's limit. It is hashed as it comes, and not kept.
 const LARGEST_PUSH: usize = 25 << 20;

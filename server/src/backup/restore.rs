@@ -7,13 +7,13 @@ use std::{
 };
 
 use jiff::Timestamp;
-use lariat_model::Size;
+use lariat_model::{Size, hash};
 use serde::Serialize;
 
 use super::{
     Result,
     additions::Additions,
-    archive::{Reader, Span, hash},
+    archive::{Reader, Span},
     cannot,
     contents::BLOBS,
     database::{
@@ -146,7 +146,9 @@ pub(super) fn occupied() -> StartError {
 /// Gives the files that were there and differ. They are likely the newer, so they stay.
 fn unpack(backup: &Reader, dir: &Path, folder: &mut Additions) -> Result<Vec<String>> {
     let is_same = |own: &Path, span: Span| {
-        io::Result::Ok(hash(File::open(own)?)? == hash(backup.content(span)?)?)
+        io::Result::Ok(
+            hash::of_reader(File::open(own)?)? == hash::of_reader(backup.content(span)?)?,
+        )
     };
     let mut kept = Vec::new();
     for (path, mode, span) in &backup.files {

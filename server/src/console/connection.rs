@@ -11,7 +11,7 @@ use lariat_ipmi::{
     Timing,
     sol::{Console, Evict, Trouble},
 };
-use lariat_model::console::Status;
+use lariat_model::{console::Status, hash::sha256};
 use secrecy::ExposeSecret;
 use tokio::time::{Instant, sleep};
 
@@ -229,7 +229,7 @@ type Fingerprint = Option<(std::net::SocketAddr, lariat_model::Digest)>;
 fn login_of(app: &App, host: &HostRow) -> Fingerprint {
     let (_, login) = power::login(app, host).ok()?;
     let account = format!("{} {}", login.username, login.password.expose_secret());
-    Some((login.address, crate::vault::sha256(account)))
+    Some((login.address, sha256(account)))
 }
 
 async fn login_changed(app: &App, line: &Line, from: &Fingerprint) {

@@ -15,6 +15,7 @@ use lariat_dhcp::{
 use lariat_model::{
     Mac, Name,
     doctor::{Check, Finding},
+    hash::sha256,
     inventory::{Dhcp, Subnet},
 };
 use tokio::{net::UdpSocket, time::timeout};
@@ -62,9 +63,9 @@ async fn offers(interface: &str) -> io::Result<BTreeSet<Offer>> {
     let socket = UdpSocket::from_std(socket.into())?;
 
     // One MAC an interface, so that asking again ties up no second address.
-    let [a, b, c, ..] = vault::sha256(interface).0;
+    let [a, b, c, ..] = sha256(interface).0;
     let mac = Mac::from_bytes(&[0x02, b'L', b'D', a, b, c]).ok_or(io::ErrorKind::InvalidData)?;
-    let [a, b, c, d, ..] = vault::sha256(vault::random_token()).0;
+    let [a, b, c, d, ..] = sha256(vault::random_token()).0;
     let xid = u32::from_be_bytes([a, b, c, d]);
 
     let (mut offers, mut packet) = (BTreeSet::new(), [0; 1_500]);

@@ -3,12 +3,12 @@
 use lariat_model::{
     Name,
     api::Release,
+    hash::sha256,
     inventory::{ImageFiles, Upstream},
 };
 
 use super::pull::Puller;
 use crate::download::unwritable;
-use crate::vault::sha256;
 
 const KERNEL: &str = "flatcar_production_pxe.vmlinuz";
 const INITRAMFS: &str = "flatcar_production_pxe_image.cpio.gz";

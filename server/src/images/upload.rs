@@ -4,7 +4,7 @@ use std::{fmt::Display, io, path::Path};
 
 use axum::body::Bytes;
 use futures_util::{Stream, StreamExt};
-use lariat_model::{Digest, Size, access::Level};
+use lariat_model::{Digest, Size, access::Level, hash::narrow};
 use ring::digest::{Context, SHA256};
 use tokio::io::AsyncWriteExt;
 
@@ -14,7 +14,6 @@ use crate::{
     access::Operator,
     blobs::{self, Health},
     servers,
-    vault::to_digest,
 };
 
 /// Whether the server has this file, undamaged. Who hears that it has will not upload it.
@@ -53,7 +52,7 @@ pub async fn receive(
         file.write_all(&chunk).await.map_err(unwritable)?;
     }
     file.flush().await.map_err(unwritable)?;
-    let digest = promised.unwrap_or_else(|| to_digest(hash.finish()));
+    let digest = promised.unwrap_or_else(|| narrow(hash.finish()));
     await_blobs(app, &[digest]).await?;
     match app.blobs.adopt(temporary.path(), digest).await.map_err(unwritable)? {
         // The `apply` may go to another server.

@@ -7,7 +7,6 @@ use lariat_model::{
     access::Level,
     api::Action,
     inventory::{Group, Host, Inventory, Kind},
-    lifecycle::HostState,
 };
 
 use super::{
@@ -128,12 +127,8 @@ pub(super) fn to_do(
     Ok(())
 }
 
-/// A discovered machine is in no group yet.
 fn may_edit(operator: &Operator, host: &Known) -> Result<()> {
-    match host.state {
-        HostState::Discovered => operator.needs_site(Level::Operator),
-        _ => operator.needs_group(Level::Operator, &host.declared.spec.group),
-    }
+    operator.needs_machine(Level::Operator, host.state, &host.declared.spec.group)
 }
 
 fn same_reach(operator: &Operator, is_same: bool) -> Result<()> {

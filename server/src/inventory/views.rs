@@ -12,6 +12,7 @@ use lariat_model::{
     api::{
         GroupStatus, GroupView, HostStatus, HostView, ImageView, SubnetStatus, SubnetView, View,
     },
+    hash,
     inventory::{Family, Params},
     lifecycle::{HostState, Outcome, Step},
     query::Query,
@@ -26,7 +27,6 @@ use crate::{
     app::host_known_as,
     servers,
     store::{Catalog, HostRow, Tx},
-    vault,
 };
 
 /// As Foreman's "out of sync".
@@ -36,7 +36,7 @@ const FIRST_CHECK_IN_WITHIN: SignedDuration = SignedDuration::from_mins(20);
 
 /// Stands for a thing's declared keys, so a check-in does not change it.
 pub fn etag(declared: &impl Serialize) -> String {
-    format!("\"{}\"", &vault::sha256(serde_json::json!(declared).to_string()).hex()[..32])
+    format!("\"{}\"", &hash::of_json(declared).hex()[..32])
 }
 
 /// The subnets as last counted, which takes every address, and what that count depends on.

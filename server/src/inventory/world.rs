@@ -75,15 +75,11 @@ impl World {
         mut keep: impl FnMut(&Known) -> bool,
     ) -> Result<Self> {
         let (mut hosts, mut discovered) = (Vec::new(), Vec::new());
-        for page in tx.host_pages().await? {
-            for host in tx.machines_on(page).await?.into_iter().map(Known::from) {
-                if host.state == HostState::Discovered {
-                    discovered.push(host);
-                } else if keep(&host) {
-                    hosts.push(host);
-                }
-            }
-        }
+        let sort = |machine: HostRow| match Known::from(machine) {
+            machine if machine.state == HostState::Discovered => discovered.push(machine),
+            host => hosts.extend(Some(host).filter(&mut keep)),
+        };
+        tx.each_machine(sort).await?;
         Ok(Self {
             catalog: tx.catalog().await?,
             book: tx.book().await?,

@@ -7,7 +7,7 @@ mod tls;
 use std::net::IpAddr;
 
 use jiff::{SignedDuration, Timestamp};
-use lariat_model::{Digest, Name, inventory::Usage, revision::Subject};
+use lariat_model::{Digest, Name, hash::sha256, inventory::Usage, revision::Subject};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName,
     DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData,
@@ -49,7 +49,7 @@ impl Ca {
         name: &str,
         now: Timestamp,
     ) -> Result<(String, SecretString), rcgen::Error> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         // Browsers confuse two CAs of one name.
         let mut params =
             params(&format!("{name} CA {}", &vault::random_token()[..8]), now, CA_DAYS);
@@ -125,6 +125,11 @@ impl Ca {
     }
 }
 
+/// P-256, since each of an agent's calls is a handshake: ring takes ten times as long over P-384.
+pub(crate) fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 fn leaf(
     name: &str,
     purpose: ExtendedKeyUsagePurpose,
@@ -146,7 +151,7 @@ fn params(name: &str, now: Timestamp, days: i32) -> CertificateParams {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     // rcgen would derive it from the key, which a renewal keeps.
-    params.serial_number = Some(vault::sha256(vault::random_token()).0[..16].to_vec().into());
+    params.serial_number = Some(sha256(vault::random_token()).0[..16].to_vec().into());
     // A hardware clock that keeps local time is hours out.
     params.not_before = date(now - 2 * DAY);
     params.not_after = date(now + days * DAY);
@@ -162,7 +167,7 @@ impl AgentKey {
     }
 
     pub(crate) fn hash(&self) -> Digest {
-        vault::sha256(self.0.der_bytes())
+        sha256(self.0.der_bytes())
     }
 }
 
@@ -174,7 +179,7 @@ impl ClientCertificate {
     pub(crate) fn from_der(der: &[u8]) -> Option<Self> {
         let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
         Some(Self {
-            key_hash: vault::sha256(&certificate.public_key().subject_public_key.data),
+            key_hash: sha256(&certificate.public_key().subject_public_key.data),
             expires_at: Timestamp::from_second(certificate.validity().not_after.timestamp())
                 .ok()?,
         })

@@ -9,7 +9,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use lariat_model::Digest;
+use lariat_model::{Digest, hash::sha256};
 use rustls::{
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -17,7 +17,6 @@ use rustls::{
 };
 
 use super::ClientCertificate;
-use crate::vault::sha256;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const LARGEST: u64 = 1 << 20;

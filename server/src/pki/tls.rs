@@ -8,7 +8,6 @@ use std::{
 };
 
 use jiff::Timestamp;
-use rcgen::KeyPair;
 use rustls::{
     CertificateError, DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig,
     SignatureScheme,
@@ -22,7 +21,7 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-use super::{Ca, ClientCertificate, DAY, SERVER_DAYS, Supplied};
+use super::{Ca, ClientCertificate, DAY, SERVER_DAYS, Supplied, new_key};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -65,7 +64,7 @@ fn issue(
     addresses: &[IpAddr],
     now: Timestamp,
 ) -> Result<(Timestamp, Arc<CertifiedKey>), Failure> {
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let certificate = ca.sign_server(&key, addresses, now)?.der().clone();
     let key = any_supported_type(&PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
     Ok((now, Arc::new(CertifiedKey::new(vec![certificate], key))))

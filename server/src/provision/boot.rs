@@ -6,6 +6,7 @@ use std::{net::IpAddr, path::PathBuf};
 use lariat_model::{
     Mac,
     event::Event,
+    hash::sha256,
     inventory::Architecture,
     lifecycle::{Grant, Input, Refusal},
 };
@@ -19,7 +20,7 @@ use crate::{
     servers,
     store::{BuildRow, HostRow, Tx},
     timeline::{self, Actor},
-    vault::{random_token, sha256},
+    vault::random_token,
 };
 
 /// Each install script that is served is an attempt, with a token of its own. `arch` is iPXE's

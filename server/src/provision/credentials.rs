@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use lariat_model::{
     agent::{Certificate, Enroll, Renew},
     event::Event,
+    hash::sha256,
     lifecycle::Input,
 };
 
@@ -15,7 +16,6 @@ use crate::{
     pki::{self, AgentKey, ClientCertificate},
     store::{BuildRow, Credential, HostRow, Tx},
     timeline::{self, Actor},
-    vault::sha256,
 };
 
 /// Longer than any attempt lasts. After it, an old token cannot be used to suspend a good node.

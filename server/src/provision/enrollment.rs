@@ -8,6 +8,7 @@ use lariat_model::{
     agent::{Certificate, Join},
     api::EnrollReply,
     event::Event,
+    hash::sha256,
     inventory::Architecture,
     lifecycle::HostState,
     report::ConfigEvent,
@@ -24,7 +25,7 @@ use crate::{
     store::HostRow,
     templates,
     timeline::{self, Actor},
-    vault::{random_token, sha256},
+    vault::random_token,
 };
 
 const TOKEN_LIFE: SignedDuration = SignedDuration::from_hours(1);

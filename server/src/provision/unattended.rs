@@ -8,6 +8,7 @@ use std::net::IpAddr;
 use lariat_model::{
     Secret,
     event::Event,
+    hash::sha256,
     lifecycle::{Input, Outcome},
     text,
 };
@@ -18,7 +19,6 @@ use crate::{
     config::Renderer,
     store::{BuildRow, Credential, HostRow, Record, Tx},
     timeline::{self, Actor},
-    vault::sha256,
 };
 
 /// One boot of a custom installer, in its host's latest build.

@@ -8,10 +8,11 @@ use std::{
 
 use lariat_model::{
     Digest, Name,
+    hash::sha256,
     inventory::{Role, RoleFile},
 };
 
-use crate::{App, Error, Result, templates, vault::sha256};
+use crate::{App, Error, Result, templates};
 
 type Roles = BTreeMap<Name, Role>;
 

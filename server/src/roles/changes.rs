@@ -7,6 +7,7 @@ use std::{
 
 use lariat_model::{
     Digest, HostName,
+    hash::sha256,
     plan::ConfigChange,
     report::LARGEST_DIFF,
     revision::{Form, Node, Part, Setting, Source},
@@ -17,7 +18,6 @@ use serde_json::{Value, json};
 use crate::{
     App, Error, Result,
     store::{StoredRevision, Tx},
-    vault::sha256,
 };
 
 /// For all of one plan's diffs of configs.

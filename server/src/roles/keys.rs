@@ -5,18 +5,15 @@ use std::collections::BTreeSet;
 use lariat_model::Name;
 
 use super::{authorities, shared_keys, workshop::Workshop};
-use crate::{
-    Result,
-    store::{HostRow, Tx},
-};
+use crate::{Result, store::Tx};
 
 impl Workshop<'_> {
-    /// Makes the CAs and shared keys that roles name: built-in roles, once a group or one of these
-    /// hosts has them. The inventory must be locked.
-    pub(super) async fn make_keys(&mut self, tx: &mut Tx, hosts: &[HostRow]) -> Result<()> {
+    /// Makes the CAs and shared keys that roles name: built-in roles, once a group has them or
+    /// they are among the hosts' `named`. The inventory must be locked.
+    pub(super) async fn make_keys(&mut self, tx: &mut Tx, named: BTreeSet<Name>) -> Result<()> {
         let lists = self.catalog.groups.values().map(|group| &group.roles);
-        let lists = lists.chain(hosts.iter().map(|host| &host.declared.spec.roles));
-        let names: BTreeSet<&Name> = lists.flatten().flatten().chain(&self.declared).collect();
+        let names: BTreeSet<&Name> =
+            lists.flatten().flatten().chain(&named).chain(&self.declared).collect();
         let (mut cas, mut keys) = (BTreeSet::new(), BTreeSet::new());
         for role in names.into_iter().filter_map(|name| self.roles.get(name)) {
             cas.extend(role.certificates.values().map(|certificate| &certificate.ca));

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use lariat_model::Name;
-use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
@@ -20,7 +19,7 @@ pub(super) async fn make(app: &App, tx: &mut Tx, names: BTreeSet<&Name>) -> Resu
     }
     let known = tx.shared_keys().await?;
     for name in names.into_iter().filter(|name| !known.contains_key(name)).collect::<Vec<_>>() {
-        let pair = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(pki::unsigned)?;
+        let pair = pki::new_key().map_err(pki::unsigned)?;
         let sealed_key = app.vault.seal(Purpose::SharedKey, &pair.serialize_pem().into());
         tx.add_shared_key(name, &SharedKey { public_key: pair.public_key_pem(), sealed_key })
             .await?;

@@ -1,12 +1,12 @@
 //! Keeps what each host's roles come to up to date. That is its target, at once or by a rollout.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex, PoisonError},
 };
 
 use lariat_model::{
-    Digest, HostName, agent::Stage, event::Event, inventory::Effective, report::ConfigEvent,
+    Digest, HostName, agent::Stage, event::Event, hash, inventory::Effective, report::ConfigEvent,
     revision::Revision, text,
 };
 use lariat_render::Rendered;
@@ -23,7 +23,7 @@ use crate::{
     App, Error, Result,
     store::{HostConfig, HostId, HostRow, LastRendering, StoredRevision, Tx},
     timeline::{self, Actor},
-    vault::{Purpose, sha256},
+    vault::Purpose,
 };
 
 const MOST_TOLD: usize = 100;
@@ -102,7 +102,8 @@ pub(crate) async fn keep_up(app: App) -> Result<()> {
         pass.run_for_all(&mut tx).await?
     } else {
         let hosts = tx.hosts_among(&stale).await?;
-        pass.workshop.make_keys(&mut tx, &hosts).await?;
+        let named = hosts.iter().flat_map(|host| &host.declared.spec.roles).flatten();
+        pass.workshop.make_keys(&mut tx, named.cloned().collect()).await?;
         pass.run(&mut tx, &hosts).await?
     };
     for Broken { host, error, .. } in broken {
@@ -153,10 +154,8 @@ impl<'a> Pass<'a> {
 
     async fn run_for_all(&mut self, tx: &mut Tx) -> Result<Vec<Broken>> {
         // Any host's templates may read the keys of another's roles, so those are all made first.
-        let mut lists = HashSet::new();
-        let mut is_first = |host: &HostRow| lists.insert(host.declared.spec.roles.clone());
-        let samples = tx.pick_hosts(|host| Some(host).filter(&mut is_first)).await?;
-        self.workshop.make_keys(tx, &samples).await?;
+        let named = tx.hosts_own_roles().await?;
+        self.workshop.make_keys(tx, named).await?;
         let mut broken = Vec::new();
         for page in tx.host_pages().await? {
             let mut hosts = tx.machines_on(page).await?;
@@ -176,8 +175,7 @@ impl<'a> Pass<'a> {
             let facts = needs.facts.then_some(old.facts_changes);
             // Another release may render the same inputs otherwise.
             let release = env!("CARGO_PKG_VERSION");
-            let inputs =
-                sha256(json!([release, shared, keys.ssh_keys, keys.drift, own, facts]).to_string());
+            let inputs = hash::of_json(&(release, shared, &keys.ssh_keys, &keys.drift, own, facts));
             if old.rendering.inputs == Some(inputs) {
                 continue;
             }
@@ -232,7 +230,7 @@ impl<'a> Pass<'a> {
         for role in roles {
             revision.parts.push(self.store(tx, role).await?);
         }
-        let id = sha256(json!(revision).to_string());
+        let id = hash::of_json(&revision);
         tx.add_revision(id, &revision).await?;
         Ok((Some(id), rendering))
     }

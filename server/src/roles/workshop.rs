@@ -9,6 +9,7 @@ use std::{
 use lariat_model::{
     Digest, Name,
     agent::Stage,
+    hash,
     inventory::{Effective, Role},
 };
 use lariat_render::{Compiled, Needs, Rendered, Variables};
@@ -19,7 +20,6 @@ use super::{built_in, counts::Counts, order::ordered, secret_values, shared_keys
 use crate::{
     App, Error, Result, facts,
     store::{Catalog, Counters, HostRow, Tx},
-    vault::sha256,
 };
 
 pub(super) struct Workshop<'a> {
@@ -78,7 +78,7 @@ impl<'a> Workshop<'a> {
         self.compiled.entry(name.clone()).or_insert_with(|| {
             let role = self.roles.get(name).cloned().unwrap_or_default();
             let after = ordered(std::slice::from_ref(name), &self.roles);
-            let digest = sha256(json!([name, role, restarts, renewals, after]).to_string());
+            let digest = hash::of_json(&(name, &role, restarts, renewals, &after));
             let compiled = Compiled::new(name.as_str(), role).map_err(|all| told(name, &all));
             (digest, after.map_err(|why| vec![why]).and(compiled))
         })

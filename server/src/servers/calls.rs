@@ -3,9 +3,10 @@
 
 use std::{net::SocketAddr, time::Duration};
 
+use lariat_model::hash::sha256;
 use reqwest::{Certificate, Client, Response, StatusCode, redirect};
 
-use crate::{App, Error, Result, error::chain, store::servers::ServerRow, vault::sha256};
+use crate::{App, Error, Result, error::chain, store::servers::ServerRow};
 
 /// Followed by `/DIGEST`, it gives that blob.
 pub(crate) const BLOBS: &str = "/servers/v1/blobs";

@@ -1,6 +1,9 @@
 //! Hosts: what was declared, and what has been seen of the machine.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use jiff::Timestamp;
 use lariat_model::{
@@ -170,18 +173,31 @@ impl Tx {
         self.pick_hosts(Some).await
     }
 
-    /// What `pick` takes from each of [`Self::hosts`]. A whole fleet's rows are most of the
-    /// server's memory, and here only a page of them is held at a time.
+    /// What `pick` takes from each of [`Self::hosts`].
     pub(crate) async fn pick_hosts<T>(
         &mut self,
         mut pick: impl FnMut(HostRow) -> Option<T>,
     ) -> Result<Vec<T>> {
         let mut picked = Vec::new();
+        let visit = |host: HostRow| {
+            picked.extend(Some(host).filter(|it| it.discovered.is_none()).and_then(&mut pick))
+        };
+        self.each_machine(visit).await.map(|()| picked)
+    }
+
+    /// A whole fleet's rows are most of the server's memory. Here only a page is held at a time.
+    pub(crate) async fn each_machine(&mut self, mut visit: impl FnMut(HostRow)) -> Result<()> {
         for page in self.host_pages().await? {
-            let hosts = self.machines_on(page).await?.into_iter();
-            picked.extend(hosts.filter(|host| host.discovered.is_none()).filter_map(&mut pick));
+            self.machines_on(page).await?.into_iter().for_each(&mut visit);
         }
-        Ok(picked)
+        Ok(())
+    }
+
+    /// The roles that hosts name themselves, and do not have from a group.
+    pub(crate) async fn hosts_own_roles(&mut self) -> Result<BTreeSet<Name>> {
+        let sql = r#"SELECT spec FROM hosts WHERE spec LIKE '%"roles"%'"#;
+        let lists = self.all::<_, Vec<_>>(sql, args![], |row| Ok(row.json::<Host>("spec")?.roles));
+        Ok(lists.await?.into_iter().flatten().flatten().collect())
     }
 
     pub(crate) async fn host_pages(&mut self) -> Result<Vec<Page>> {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lariat_model::agent::routes;
+use lariat_model::{agent::routes, hash::sha256};
 use serde_json::json;
 
 use super::{
@@ -53,7 +53,7 @@ async fn a_machine_of_the_other_architecture_gets_the_files_that_its_build_began
     assert_says(script(&server, "?arch=arm64").await, &["\nkernel "]);
     assert_eq!(kernel(&server).await, content("44.1-arm", "kernel"));
     let live = server.fetch(&format!("/boot/ignition/{}", mac(1))).await.text;
-    assert_says(live, &[&crate::vault::sha256(agent).hex()]);
+    assert_says(live, &[&sha256(agent).hex()]);
 
     // Now a URL that does not say could be either's.
     let asking = script(&server, "").await;

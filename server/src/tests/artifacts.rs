@@ -3,13 +3,13 @@
 use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
+use lariat_model::hash::sha256;
 use serde_json::{Value, json};
 
 use super::{
     on_both_databases,
     support::{Mirror, TestServer, assert_says, column, content, eventually},
 };
-use crate::vault::sha256;
 
 on_both_databases! {
     an_artifact_is_planned_applied_exported_and_pruned_like_any_other_kind,

@@ -13,7 +13,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use lariat_model::Digest;
+use lariat_model::{Digest, hash::sha256};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 pub(super) use site::furnish;
@@ -23,7 +23,7 @@ use super::{
     on_both_databases,
     support::{Database, Mirror, TestServer, assert_says, column, content, eventually},
 };
-use crate::{Config, StartError, backup, vault::sha256};
+use crate::{Config, StartError, backup};
 
 on_both_databases! {
     a_running_site_comes_back_whole_on_either_database,

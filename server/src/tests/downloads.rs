@@ -2,6 +2,7 @@
 
 use std::{fs, path::PathBuf, process::Stdio};
 
+use lariat_model::hash::sha256;
 use reqwest::Method;
 use serde_json::json;
 use tokio::{
@@ -10,7 +11,6 @@ use tokio::{
 };
 
 use super::support::{Database, TestServer, assert_says, eventually, mac};
-use crate::vault::sha256;
 
 /// Several of a mapping's windows and part of a page, and more than sockets and pipes can hold.
 const SIZE: usize = (48 << 20) + 1_234;

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use lariat_model::hash::sha256;
 use reqwest::Method;
 use serde_json::json;
 
@@ -9,7 +10,6 @@ use super::{
     on_both_databases,
     support::{Mirror, Node, Reply, TestServer, assert_says, content},
 };
-use crate::vault::sha256;
 
 on_both_databases! {
     a_pull_mirrors_the_live_files_once_and_changes_no_build_under_way,

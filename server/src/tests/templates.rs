@@ -2,6 +2,7 @@
 
 use std::{fs, process::Command};
 
+use lariat_model::hash::sha256;
 use serde_json::{Value, json};
 
 use super::support::{Database, Node, TestServer, assert_says};
@@ -108,7 +109,7 @@ async fn the_live_config_pins_the_agent_and_render_masks_the_token() {
     server.provision("n1", false).await;
     let node = Node::enrolled(&server, 1).await;
     let config = valid_config(&server, "live").await;
-    let agent = crate::vault::sha256(fs::read("/bin/true").unwrap()).hex();
+    let agent = sha256(fs::read("/bin/true").unwrap()).hex();
     assert_eq!(
         config["storage"]["files"][0]["contents"]["verification"]["hash"],
         format!("sha256-{agent}")

@@ -4,6 +4,7 @@ mod releases;
 
 use std::fs;
 
+use lariat_model::hash::sha256;
 use secrecy::ExposeSecret;
 use serde_json::json;
 use sqlx::{
@@ -18,7 +19,7 @@ use super::{
 use crate::{
     backup::move_to_postgres,
     pki::Ca,
-    vault::{Purpose, Vault, sha256},
+    vault::{Purpose, Vault},
 };
 
 async fn as_released(database: Database) -> TestServer {

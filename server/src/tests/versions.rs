@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use lariat_model::hash::sha256;
 use reqwest::Method;
 use serde_json::json;
 
@@ -9,7 +10,6 @@ use super::{
     on_both_databases,
     support::{Mirror, Node, Reply, TestServer, assert_says, content, mac},
 };
-use crate::vault::sha256;
 
 on_both_databases! {
     a_host_remembers_its_version_until_another_build_writes,

@@ -50,7 +50,13 @@ pub(super) struct Refusal {
 
 impl Files {
     pub(super) fn live(config: &Value, address: Ipv4Addr, executable: Digest) -> Result<Self> {
-        Self::new(config, address, executable, KeyPair::generate()?.serialize_pem(), None)
+        Self::new(
+            config,
+            address,
+            executable,
+            KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?.serialize_pem(),
+            None,
+        )
     }
 
     /// Those of the system that this one installs.

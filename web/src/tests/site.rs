@@ -110,7 +110,7 @@ impl Site {
             serde_urlencoded::from_str::<Vec<_>>(&encoded).unwrap().try_into().unwrap();
         let config: Value = serde_json::from_str(&config).unwrap();
 
-        let key = rcgen::KeyPair::generate().unwrap();
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         let csr = rcgen::CertificateParams::default().serialize_request(&key).unwrap();
         let request = self.client(None).post(format!("{}/agent/v1/enroll", self.https()));
         let request = request.json(&json!({"token": config["token"], "csr": csr.pem().unwrap()}));

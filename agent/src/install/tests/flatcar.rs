@@ -1,6 +1,9 @@
 use std::{env, fs, net::SocketAddr, path::Path, time::Duration};
 
-use lariat_model::agent::{Install, Installer, Report, files};
+use lariat_model::{
+    agent::{Install, Installer, Report, files},
+    hash,
+};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -12,7 +15,6 @@ use tokio::{
 use super::{install_crypto, order};
 use crate::{
     family::Family,
-    hash,
     install::{
         first_boot,
         flatcar::{self, Release},
@@ -79,7 +81,7 @@ async fn flatcar_comes_from_the_mirror_with_the_config_the_console_and_the_argum
     supervise(stand_in(base_url, disk, config.path()).await).await.unwrap();
     assert_eq!(fs::read_to_string(disk.join("image")).unwrap(), "flatcar");
     let grub_lines = flatcar::grub_lines(&order());
-    let expected = Expected { family: Family::Flatcar, digest: hash::of_bytes(b"{}"), grub_lines };
+    let expected = Expected { family: Family::Flatcar, digest: hash::sha256(b"{}"), grub_lines };
     assert!(expected.check(disk).unwrap_err().to_string().contains("grub.cfg"));
 
     fs::write(disk.join("grub.cfg"), "set oem_id=\"x\"").unwrap();

@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use lariat_model::revision::{Bytes, Form};
+use lariat_model::{
+    hash,
+    revision::{Bytes, Form},
+};
 
 use super::{Wanted, compare::Step, write};
-use crate::{
-    hash,
-    keeper::{
-        Pass,
-        content::{self, Content},
-        ledger::{HeldNode, Original, Shelf},
-        tally::Resource,
-        tree::{self, Kind},
-    },
+use crate::keeper::{
+    Pass,
+    content::{self, Content},
+    ledger::{HeldNode, Original, Shelf},
+    tally::Resource,
+    tree::{self, Kind},
 };
 
 impl Pass<'_> {

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, jwk::Jwk};
-use lariat_model::{access::Oidc, text};
+use lariat_model::{access::Oidc, hash::sha256, text};
 use reqwest::{Client, RequestBuilder, header};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use url::{Host, Url, form_urlencoded};
 
-use crate::{Error, Result, error::chain, outbound, vault::sha256};
+use crate::{Error, Result, error::chain, outbound};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const LARGEST_REPLY: usize = 1 << 20;

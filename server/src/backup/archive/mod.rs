@@ -3,16 +3,16 @@
 mod reader;
 mod writer;
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
 use jiff::Timestamp;
-use lariat_model::Digest;
+use lariat_model::{Digest, hash};
 pub(super) use reader::{Reader, Span, is_backup};
 use ring::digest;
 use serde::{Deserialize, Serialize};
 pub(super) use writer::Writer;
 
-use crate::{store::dump::Table, vault};
+use crate::store::dump::Table;
 
 /// It goes up only if an earlier reader would misread the file. Earlier formats stay readable.
 const FORMAT: u32 = 1;
@@ -49,7 +49,7 @@ impl<W: Write> Hashing<W> {
     }
 
     fn so_far(&self) -> Digest {
-        vault::to_digest(self.1.clone().finish())
+        hash::narrow(self.1.clone().finish())
     }
 }
 
@@ -61,10 +61,4 @@ impl<W: Write> Write for Hashing<W> {
     fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
     }
-}
-
-pub(super) fn hash(content: impl Read) -> io::Result<Digest> {
-    let mut hashing = Hashing::new(io::sink());
-    io::copy(&mut io::BufReader::with_capacity(256 << 10, content), &mut hashing)?;
-    Ok(hashing.so_far())
 }

@@ -8,11 +8,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lariat_model::{Size, text};
+use lariat_model::{Size, hash, text};
 use serde::Deserialize;
 use tar::{Archive, EntryType};
 
-use super::{CHECKSUM, FILES, FORMAT, LARGEST_PART, MANIFEST, MOST_MEMBERS, Manifest, ROWS, hash};
+use super::{CHECKSUM, FILES, FORMAT, LARGEST_PART, MANIFEST, MOST_MEMBERS, Manifest, ROWS};
 use crate::{
     StartError,
     backup::{Result, cannot, contents},
@@ -164,7 +164,7 @@ fn verify(mut file: &File) -> io::Result<u64> {
     let wrong = || io::Error::other("it has been cut short or altered, as its checksum shows");
     let end = file.metadata()?.len().checked_sub(TRAILER).ok_or_else(wrong)?;
     file.rewind()?;
-    let mut expected = format!("{}\n", hash(file.take(end))?.hex()).into_bytes();
+    let mut expected = format!("{}\n", hash::of_reader(file.take(end))?.hex()).into_bytes();
     let mut found = [0; (TRAILER - BLOCK) as usize];
     expected.resize(found.len(), 0);
     file.read_exact_at(&mut found, end + BLOCK)?;

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
-use lariat_model::inventory::Fingerprint;
+use lariat_model::{hash::sha256, inventory::Fingerprint};
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
@@ -18,7 +18,6 @@ use rustls::{
 use x509_parser::x509::SubjectPublicKeyInfo;
 
 use super::Error;
-use crate::vault::sha256;
 
 /// The system's CAs, and those of `--bmc-ca`.
 #[derive(Debug)]

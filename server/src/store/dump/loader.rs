@@ -1,15 +1,13 @@
 //! Fills an empty database, in one transaction that holds its migrations too.
 
 use futures_util::TryStreamExt;
+use lariat_model::hash::sha256;
 use sqlx::{AssertSqlSafe, migrate::Migrate};
 
 use super::{Cell, Kind, Place, Table, tables_after};
-use crate::{
-    store::{
-        Dialect, Error, Result, Store, Tx, migrations,
-        sql::{args, json},
-    },
-    vault::sha256,
+use crate::store::{
+    Dialect, Error, Result, Store, Tx, migrations,
+    sql::{args, json},
 };
 
 const ROWS_A_STATEMENT: usize = 64;

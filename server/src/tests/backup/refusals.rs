@@ -2,6 +2,7 @@
 
 use std::{fs, io::Read, path::Path};
 
+use lariat_model::hash::sha256;
 use proptest::{
     strategy::{Strategy, ValueTree},
     test_runner::TestRunner,
@@ -18,7 +19,6 @@ use crate::{
         on_both_databases, seeded,
         support::{Database, TestServer, assert_says},
     },
-    vault::sha256,
 };
 
 on_both_databases! {

@@ -4,7 +4,7 @@ use std::fs;
 
 use axum::Router;
 use jiff::SignedDuration;
-use lariat_model::{agent, explain::Stranger, lease::LeaseKind, revision::routes};
+use lariat_model::{agent, explain::Stranger, hash::sha256, lease::LeaseKind, revision::routes};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -16,7 +16,6 @@ use crate::{
         rollouts::comes_to,
         support::{Mirror, Node, TestServer, eventually, mac},
     },
-    vault::sha256,
 };
 
 pub(super) const TEXT: &str = "quote ' \" backslash \\ newline \n tab \t ünï 🐎 $1";

@@ -14,7 +14,7 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use rcgen::KeyPair;
+use lariat_model::hash::sha256;
 use rustls::{
     ServerConfig, SupportedProtocolVersion,
     crypto::{CryptoProvider, ring::sign::any_supported_type},
@@ -26,7 +26,7 @@ use tokio::{net::TcpListener, sync::RwLock, task::JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
 
-use crate::{tests::support::PASSWORD, vault::sha256};
+use crate::tests::support::PASSWORD;
 
 pub(super) const SYSTEM: &str = "/redfish/v1/Systems/1";
 pub(super) const SETTINGS: &str = "/redfish/v1/Systems/1/Pending";
@@ -79,7 +79,7 @@ impl Fake {
     ) -> Self {
         crate::install_crypto();
         let own = rcgen::generate_simple_self_signed(["bmc".into()]).unwrap();
-        let key = if has_its_key { own.signing_key } else { KeyPair::generate().unwrap() };
+        let key = if has_its_key { own.signing_key } else { crate::pki::new_key().unwrap() };
         let key = any_supported_type(&PrivatePkcs8KeyDer::from(key.serialize_der()).into());
         let certified = CertifiedKey::new(vec![own.cert.der().clone()], key.unwrap());
         let config =

@@ -2,12 +2,13 @@
 
 use std::{fs, net::SocketAddr};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use lariat_model::hash::sha256;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::{tests::support::eventually, vault::sha256};
+use crate::tests::support::eventually;
 
 /// Longer than IPMI allows.
 pub(super) const PASSWORD: &str = "a password of more than twenty bytes";
@@ -31,8 +32,8 @@ impl Sushy {
         let mut ca = CertificateParams::default();
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.distinguished_name.push(DnType::CommonName, "the BMCs' CA");
-        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate().unwrap()).unwrap();
-        let (key, params) = (KeyPair::generate().unwrap(), CertificateParams::new([name.into()]));
+        let ca = CertifiedIssuer::self_signed(ca, crate::pki::new_key().unwrap()).unwrap();
+        let (key, params) = (crate::pki::new_key().unwrap(), CertificateParams::new([name.into()]));
         let certificate = params.unwrap().signed_by(&key, &ca).unwrap();
 
         let dir = tempfile::tempdir().unwrap();

@@ -2,14 +2,11 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Command};
 
-use lariat_model::agent::files as own;
+use lariat_model::{agent::files as own, hash::sha256};
 use tempfile::TempDir;
 
 use super::*;
-use crate::{
-    tests::{on_both_databases, support::assert_says},
-    vault::sha256,
-};
+use crate::tests::{on_both_databases, support::assert_says};
 
 on_both_databases! {
     runs_are_reported_and_those_that_repeat_are_counted,

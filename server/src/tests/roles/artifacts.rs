@@ -2,16 +2,14 @@
 
 use std::{fs, process::Command};
 
+use lariat_model::hash::sha256;
 use reqwest::Method;
 
 use super::{agent::Agent, *};
-use crate::{
-    tests::{
-        artifacts::{at, comes_to},
-        on_both_databases,
-        support::{Mirror, assert_says},
-    },
-    vault::sha256,
+use crate::tests::{
+    artifacts::{at, comes_to},
+    on_both_databases,
+    support::{Mirror, assert_says},
 };
 
 on_both_databases! {

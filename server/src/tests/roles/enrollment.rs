@@ -1,9 +1,9 @@
 //! Machines that already run. The lab runs the command itself.
 
-use lariat_model::agent::routes;
+use lariat_model::{agent::routes, hash::sha256};
 
 use super::*;
-use crate::{tests::on_both_databases, vault::sha256};
+use crate::tests::on_both_databases;
 
 on_both_databases! {
     a_token_works_once_on_the_right_machine_and_ends_the_old_agent,

@@ -2,13 +2,10 @@
 
 use std::fs;
 
-use lariat_model::agent::routes;
+use lariat_model::{agent::routes, hash::sha256};
 
 use super::*;
-use crate::{
-    tests::support::{Mirror, content, mac},
-    vault::sha256,
-};
+use crate::tests::support::{Mirror, content, mac};
 
 async fn comes_to_have(server: &TestServer, content: &str) {
     eventually(content, async || server.has_blob(content).then_some(())).await;

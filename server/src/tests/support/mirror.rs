@@ -7,6 +7,7 @@ use std::{
 
 use axum::{Router, body::Body, extract::Request, middleware, middleware::Next};
 use futures_util::{StreamExt, stream};
+use lariat_model::hash::sha256;
 use ring::digest::{SHA512, digest};
 use serde_json::json;
 use tempfile::TempDir;
@@ -14,7 +15,6 @@ use tokio::net::TcpListener;
 use tower_http::services::ServeDir;
 
 use super::TestServer;
-use crate::vault::sha256;
 
 pub(in crate::tests) struct Mirror {
     pub(in crate::tests) url: String,

@@ -10,6 +10,7 @@ mod sim;
 use std::{fs, path::Path, sync::atomic::Ordering, time::Duration};
 
 use axum::Router;
+use lariat_model::hash::sha256;
 pub(super) use mirror::{Mirror, content};
 pub(super) use node::Node;
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
@@ -18,7 +19,7 @@ use serde_json::{Value, json};
 pub(super) use sim::Sim;
 use tempfile::TempDir;
 
-use crate::{App, Config, Server, StartError, vault::sha256};
+use crate::{App, Config, Server, StartError};
 
 /// The simulated BMCs'.
 pub(super) const PASSWORD: &str = "bmc-password-7";

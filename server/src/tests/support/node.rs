@@ -20,7 +20,7 @@ impl Node {
     pub(in crate::tests) fn new(number: u16) -> Self {
         Self {
             mac: mac(number),
-            key: KeyPair::generate().unwrap(),
+            key: crate::pki::new_key().unwrap(),
             token: String::new(),
             certificate: None,
         }

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lariat_model::revision::routes;
+use lariat_model::{hash::sha256, revision::routes};
 use rcgen::KeyPair;
 use serde_json::{Value, json};
 
@@ -16,7 +16,6 @@ use crate::{
         backup::{back_up, furnish, restored, rows, tree},
         support::{Database, Node, TestServer, assert_says, column},
     },
-    vault::sha256,
 };
 
 /// Their answers do not change as time passes.
