@@ -69,7 +69,7 @@ impl Quorum {
     }
 
     /// Why `host` may not be disrupted now. None for one that is no member.
-    pub fn objection(&self, host: &HostName, disruption: Disruption) -> Option<String> {
+    fn objection(&self, host: &HostName, disruption: Disruption) -> Option<String> {
         let own = self.members.iter().find(|member| member.name == *host)?.standing;
         let others = || self.members.iter().filter(|member| member.name != *host);
         let away: Vec<_> = others().filter(|member| member.standing != Standing::Up).collect();

@@ -1,4 +1,5 @@
-//! The control plane. Internal to the `lariat` binary: what is `pub` here is for the pages.
+//! The control plane. Internal to the `lariat` binary: what is `pub` here is for the pages and
+//! the command line.
 //!
 //! Imports point down this file. The doors call the operations, which call the drivers, and an
 //! operation calls only those that are listed after it.
@@ -99,6 +100,6 @@ mod tests;
 pub use app::App;
 pub use error::{Error, Result};
 pub use heap::share_one_heap;
-pub use http::{Limits, Peer, make_room};
+pub use http::{Peer, make_room};
 pub use pki::{CertificateFiles, install_crypto};
 pub use serve::{Config, Server, StartError};

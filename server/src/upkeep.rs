@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use lariat_model::{
     HostName,
     event::Event,
@@ -82,7 +83,8 @@ pub(crate) async fn sign(app: &App, caller: Caller, Sign { subject, csr }: Sign)
     Ok(Signed { certificate, ca_certificate: authority.pem().into() })
 }
 
-pub(crate) async fn report(app: &App, caller: Caller, run: Run) -> Result<()> {
+/// It dates from when it `arrived`. A quorum takes a later one for a sign that a host is back.
+pub(crate) async fn report(app: &App, caller: Caller, run: Run, arrived: Timestamp) -> Result<()> {
     let mut tx = app.store.read().await?;
     installed(app, &mut tx, caller, Intent::Read).await?;
     let run = reports::cleaned(app, &mut tx, run).await?;
@@ -98,7 +100,7 @@ pub(crate) async fn report(app: &App, caller: Caller, run: Run) -> Result<()> {
     if host.config.notes != notes {
         tx.set_run_notes(host.id, &notes).await?;
     }
-    let is_new = tx.add_report(host.id, Reporter::Agent, &run, app.now()).await?;
+    let is_new = tx.add_report(host.id, Reporter::Agent, &run, arrived).await?;
     tx.commit().await?;
     for event in news(host.config.last_run, &run).into_iter().filter(|_| is_new) {
         timeline::note(app, Actor::Agent, host.id, Event::Config(event));

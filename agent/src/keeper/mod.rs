@@ -96,7 +96,10 @@ pub(crate) async fn once(state: &State, config: &Config) -> Result<Run> {
     let assignment = client.call_once(routes::WATCH, &Watch { known: None }).await?;
     let (run, _) = (run::run(state, &client, Some(assignment), false).await?)
         .context("the server has no revision for this host: see `lariat host show`")?;
-    client.call_once::<()>(routes::RUN, &run).await?;
+    // The node has been changed, and whoever asked must still learn how.
+    if let Err(error) = client.call_once::<()>(routes::RUN, &run).await {
+        tracing::warn!("the run was not reported: {error}");
+    }
     Ok(run)
 }
 

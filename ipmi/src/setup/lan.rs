@@ -39,7 +39,7 @@ const MOST_READINGS: u32 = 15;
 pub struct Source(u8);
 
 impl Source {
-    pub const STATIC: Self = Self(1);
+    pub(crate) const STATIC: Self = Self(1);
     pub const DHCP: Self = Self(2);
 }
 

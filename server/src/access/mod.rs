@@ -80,7 +80,7 @@ impl Operator {
         })
     }
 
-    pub fn needs_group(&self, level: Level, group: &Name) -> Result<()> {
+    pub(crate) fn needs_group(&self, level: Level, group: &Name) -> Result<()> {
         self.needs(level)?;
         self.unless(self.access().reaches(group), || format!("access to group {group}"))
     }

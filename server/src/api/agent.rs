@@ -7,12 +7,12 @@ use axum::{
     routing::post,
 };
 use lariat_model::agent::{
-    Certificate, CheckIn, Enroll, Facts, Leave, Orders, Progress, Renew, Report, routes,
+    Certificate, CheckIn, Enroll, Leave, Orders, Progress, Renew, Report, routes,
 };
 
 use crate::{
     App, Error, Peer, Result, facts,
-    http::{Body, Upload},
+    http::{Body, Unparsed},
     provision::{
         agent,
         credentials::{self, Caller},
@@ -70,8 +70,13 @@ async fn renew(
 async fn upload_facts(
     State(app): State<App>,
     caller: Caller,
-    Upload(facts): Upload<Facts, { facts::LARGEST }>,
+    facts: Unparsed<{ facts::LARGEST }>,
 ) -> Result<StatusCode> {
+    // A build waits for those of a live system.
+    let facts = match credentials::is_on_disk(&app, caller).await? {
+        true => facts.in_turn().await?,
+        false => facts.at_once().await?,
+    };
     agent::upload_facts(&app, caller, facts).await.map(|()| StatusCode::NO_CONTENT)
 }
 

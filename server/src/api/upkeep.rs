@@ -10,7 +10,7 @@ use axum::{
 use lariat_model::{
     HostName, agent,
     api::{EnrollReply, Page, Told},
-    report::{Recap, Report, Run},
+    report::{Recap, Report},
     revision::{self, Assignment, Revision, Sign, Signed, Watch},
 };
 use serde_json::Value;
@@ -20,7 +20,7 @@ use super::paging::Paging;
 use crate::{
     App, Error, Peer, Result,
     access::Operator,
-    http::{Body, Parsed, Upload, files},
+    http::{Body, Parsed, Unparsed, files},
     provision::{credentials::Caller, enrollment, updates},
     reports, upkeep,
 };
@@ -106,9 +106,12 @@ async fn sign(
 async fn run(
     State(app): State<App>,
     caller: Caller,
-    Upload(run): Upload<Run, { 4 << 20 }>,
+    run: Unparsed<{ 4 << 20 }>,
 ) -> Result<StatusCode> {
-    upkeep::report(&app, caller, run).await.map(|()| StatusCode::NO_CONTENT)
+    let arrived = app.now();
+    upkeep::report(&app, caller, run.in_turn().await?, arrived)
+        .await
+        .map(|()| StatusCode::NO_CONTENT)
 }
 
 async fn join(

@@ -1,5 +1,7 @@
 //! Reads a JSON body, within limits on its size and on what it grows to.
 
+use std::sync::Arc;
+
 use axum::extract::{FromRequest, Request};
 use futures_util::StreamExt;
 use lariat_model::{Size, text};
@@ -27,26 +29,49 @@ impl<S: Sync, T: DeserializeOwned, const LIMIT: usize> FromRequest<S> for Body<T
     }
 }
 
-/// As [`Body`], for what a whole fleet sends after a power cut, and sends again if it is refused.
-/// These queue among themselves, so that no lease, build or operator waits behind them all.
-pub(crate) struct Upload<T, const LIMIT: usize>(pub(crate) T);
+/// A body that has been read, and is not yet parsed.
+pub(crate) struct Unparsed<const LIMIT: usize>(Text);
 
-impl<S: Sync, T: DeserializeOwned, const LIMIT: usize> FromRequest<S> for Upload<T, LIMIT> {
+impl<S: Sync, const LIMIT: usize> FromRequest<S> for Unparsed<LIMIT> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let ticket = Ticket::of(&request);
-        // Read first, so that a slow sender holds no turn, and parsed last, when it grows.
-        let bytes = read(request, LIMIT).await?;
-        if let Some(ticket) = ticket {
+        read(request, LIMIT).await.map(Self)
+    }
+}
+
+impl<const LIMIT: usize> Unparsed<LIMIT> {
+    pub(crate) async fn at_once<T: DeserializeOwned>(self) -> Result<T> {
+        self.0.parsed().await
+    }
+
+    /// For what a whole fleet uploads after a power cut, and sends again if it is refused. These
+    /// queue among themselves, so that no lease, build or operator waits behind them all.
+    pub(crate) async fn in_turn<T: DeserializeOwned>(self) -> Result<T> {
+        if let Some(ticket) = &self.0.ticket {
             ticket.turn_to_upload().await?;
         }
-        parse(&bytes).map(Self)
+        self.at_once().await
     }
 }
 
 pub(crate) async fn read_json<T: DeserializeOwned>(request: Request, limit: usize) -> Result<T> {
-    parse(&read(request, limit).await?)
+    read(request, limit).await?.parsed().await
+}
+
+struct Text {
+    bytes: Vec<u8>,
+    weight: usize,
+    ticket: Option<Arc<Ticket>>,
+}
+
+impl Text {
+    async fn parsed<T: DeserializeOwned>(self) -> Result<T> {
+        if let Some(ticket) = self.ticket {
+            ticket.room_to_parse(self.weight).await?;
+        }
+        parse(&self.bytes)
+    }
 }
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
@@ -62,7 +87,7 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         .map_err(|error| Error::Invalid(format!("the body is not JSON: {error}")))
 }
 
-async fn read(request: Request, limit: usize) -> Result<Vec<u8>> {
+async fn read(request: Request, limit: usize) -> Result<Text> {
     let too_large =
         || Error::TooLarge(format!("this route takes a body of {} at most", Size(limit as u64)));
     let (ticket, length) = (Ticket::of(&request), room::length(&request).unwrap_or(limit));
@@ -83,10 +108,7 @@ async fn read(request: Request, limit: usize) -> Result<Vec<u8>> {
     let weight = weight(&bytes, MOST_PARSED.min(limit * MOST_GROWTH)).ok_or_else(|| {
         Error::TooLarge("the body has too many values for this route: send fewer at once".into())
     })?;
-    if let Some(ticket) = ticket {
-        ticket.room_to_parse(weight).await?;
-    }
-    Ok(bytes)
+    Ok(Text { bytes, weight, ticket })
 }
 
 /// About the memory that parsing would take, beside the text's own. None if that is over `most`.

@@ -20,9 +20,8 @@ use axum::{
     middleware::{self, Next},
     response::{IntoResponse, Response},
 };
-pub(crate) use gate::Gate;
-pub use gate::Limits;
-pub(crate) use json::{Body, Upload, from_json, read_json};
+pub(crate) use gate::{Gate, Limits};
+pub(crate) use json::{Body, Unparsed, from_json, read_json};
 pub(crate) use listener::serve;
 pub(crate) use problem::{Parsed, Path, problem};
 pub use room::make_room;

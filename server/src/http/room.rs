@@ -22,6 +22,7 @@ const STRANGERS_LIMIT: usize = 64 << 10;
 
 /// How many uploads are worked on at once, and so how many writes another can find ahead of it.
 const UPLOADS_AT_ONCE: usize = 8;
+const UPLOADS_OF_A_CLIENT: usize = 16;
 
 /// Each has room of its own, so that neither strangers nor machines can keep an operator waiting.
 #[derive(Clone, Copy)]
@@ -51,12 +52,16 @@ impl Room {
     }
 }
 
-/// One client's half of each lane.
-pub(super) struct Share([Arc<Semaphore>; 3]);
+/// One client's half of each lane, and its places in the queue of uploads.
+pub(super) struct Share {
+    lanes: [Arc<Semaphore>; 3],
+    places: Arc<Semaphore>,
+}
 
 impl Default for Share {
     fn default() -> Self {
-        Self(BYTES.map(|bytes| Semaphore::new(bytes / 2).into()))
+        let lanes = BYTES.map(|bytes| Semaphore::new(bytes / 2).into());
+        Self { lanes, places: Semaphore::new(UPLOADS_OF_A_CLIENT).into() }
     }
 }
 
@@ -86,8 +91,9 @@ impl Ticket {
     pub(super) async fn turn_to_upload(&self) -> Result<()> {
         let Gate { room, limits, .. } = &*self.pass.gate;
         let refuse = || self.refuse("many agents are reporting: try again in a minute");
-        let place = room.places.clone().try_acquire_owned().map_err(|_| refuse())?;
-        self.hold(Some(place));
+        for places in [&self.pass.share.places, &room.places] {
+            self.hold(Some(places.clone().try_acquire_owned().map_err(|_| refuse())?));
+        }
         // The rest of the agent's minute is for the database.
         let turn = timeout(limits.queue / 2, room.turns.clone().acquire_owned());
         self.hold(turn.await.map_err(|_| refuse())?.ok());
@@ -101,7 +107,7 @@ impl Ticket {
             Client::Key(_) => Lane::Agents,
             Client::Address(_) => Lane::Operators,
         } as usize;
-        self.take(&[&share.0[lane], &gate.room.lanes[lane]], bytes.min(BYTES[lane] / 2)).await
+        self.take(&[&share.lanes[lane], &gate.room.lanes[lane]], bytes.min(BYTES[lane] / 2)).await
     }
 
     async fn take(&self, from: &[&Arc<Semaphore>], bytes: usize) -> Result<()> {

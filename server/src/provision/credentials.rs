@@ -93,6 +93,11 @@ pub(crate) async fn identify(
     Ok(Agent { host: host.ok_or_else(revoked)?, credential })
 }
 
+pub(crate) async fn is_on_disk(app: &App, caller: Caller) -> Result<bool> {
+    let agent = identify(app, &mut app.store.read().await?, caller, Intent::Read).await?;
+    Ok(agent.credential.on_disk)
+}
+
 /// Trades an attempt's token for a certificate.
 pub(crate) async fn enroll(app: &App, from: IpAddr, request: &Enroll) -> Result<Certificate> {
     let void = || {

@@ -47,10 +47,9 @@ pub async fn roles(app: &App, operator: &Operator) -> Result<Vec<RoleView>> {
     let mut tx = app.store.read().await?;
     let (catalog, declared) = (tx.catalog().await?, tx.book().await?.roles);
     let mut users = BTreeMap::<Name, u64>::new();
-    for host in tx.hosts().await? {
-        for name in catalog.effective(&host.declared.spec).roles {
-            *users.entry(name).or_default() += 1;
-        }
+    let lists = tx.pick_hosts(|host| Some(catalog.effective(&host.declared.spec).roles)).await?;
+    for name in lists.into_iter().flatten() {
+        *users.entry(name).or_default() += 1;
     }
     let mut all = built_in(app)?;
     all.extend(declared.clone());

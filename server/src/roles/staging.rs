@@ -46,7 +46,8 @@ impl Staging {
         let (mut quorum_roles, stored) = (Vec::from_iter(declared), tx.quorum_roles().await?);
         // A role that is deleted or renamed is a quorum for as long as hosts run it.
         for gone in stored.iter().filter(|name| !roles.contains_key(name)) {
-            if tx.hosts().await?.iter().any(|host| host.config.running_roles().contains(gone)) {
+            let runs_it = |host: HostRow| host.config.running_roles().contains(gone).then_some(());
+            if !tx.pick_hosts(runs_it).await?.is_empty() {
                 quorum_roles.push(gone.clone());
             }
         }

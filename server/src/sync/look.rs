@@ -94,7 +94,7 @@ impl Look<'_> {
         };
 
         let owned =
-            tx.hosts().await?.iter().filter(|host| host.source == Some(Source::git())).count();
+            tx.pick_hosts(|host| host.source.filter(|it| *it == Source::git())).await?.len();
         let terms = Terms { source: Some(Source::git()), prune: settings.prune };
         let applied =
             edit(app, &mut tx, &loaded, Edit::applying(loaded.inventory.clone(), terms)).await?;

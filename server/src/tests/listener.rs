@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
 use lariat_model::{
-    agent::routes::FACTS,
     lease::{ClientNotes, LeaseKind},
     revision::routes::WATCH,
 };
@@ -20,7 +18,7 @@ use super::{
     support::{Database, Node, Reply, TestServer, assert_says, eventually, mac},
 };
 use crate::{
-    Limits,
+    http::Limits,
     store::{Lease, Write},
 };
 
@@ -135,26 +133,6 @@ async fn a_large_body_with_no_room_is_not_read_and_small_ones_go_by() {
     let large = json!({"params": {"a": "x".repeat(60_000)}});
     let is_taken = async || (server.apply(large.clone()).await.status == 200).then_some(());
     eventually("the room to be given back", is_taken).await;
-}
-
-#[tokio::test]
-async fn an_upload_that_finds_the_queue_full_is_refused_at_once_and_the_queue_is_served() {
-    let mut server = TestServer::start(Database::Sqlite).await;
-    server.config.limits.uploads = 12;
-    server.restart().await;
-    let node = Node::built(&server, 1, json!({})).await;
-    let upload = || node.post(&server, FACTS, json!({"facts": {"a": 1}}));
-
-    let writer = server.app().store.write().await.unwrap();
-    let mut uploads: FuturesUnordered<_> = (0..13).map(|_| upload()).collect();
-    let refused = uploads.next().await.unwrap();
-    assert_eq!(refused.status, 503);
-    assert_says(refused.text, &["many agents are reporting"]);
-    node.post(&server, WATCH, json!({})).await.ok();
-
-    drop(writer);
-    assert_eq!(uploads.map(|reply| reply.status).collect::<Vec<_>>().await, [204; 12]);
-    assert_eq!(upload().await.status, 204);
 }
 
 #[tokio::test]

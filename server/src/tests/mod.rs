@@ -44,6 +44,7 @@ mod sync;
 mod templates;
 mod tftp;
 mod upgrade;
+mod upload_queue;
 mod versions;
 mod webhooks;
 
