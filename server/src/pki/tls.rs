@@ -12,7 +12,10 @@ use rustls::{
     CertificateError, DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig,
     SignatureScheme,
     client::danger::HandshakeSignatureValid,
-    crypto::{CryptoProvider, ring::sign::any_supported_type},
+    crypto::{
+        CryptoProvider,
+        ring::{kx_group, sign::any_supported_type},
+    },
     pki_types::{CertificateDer, PrivatePkcs8KeyDer, UnixTime, pem::PemObject},
     server::{
         ClientHello, ResolvesServerCert, WebPkiClientVerifier,
@@ -31,7 +34,10 @@ pub fn install_crypto() {
         deprecated,
         reason = "ring lacks post-quantum key exchange, and is far quicker to build"
     )]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+    let provider = rustls::crypto::ring::default_provider();
+    // It would prefer P-384, which takes longer than all the rest of an agent's call.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    let _already_installed = CryptoProvider { kx_groups, ..provider }.install_default();
 }
 
 pub(crate) fn server_config(
@@ -156,9 +162,25 @@ impl ClientCertVerifier for EvenIfExpired {
 
 #[cfg(test)]
 mod tests {
-    use rustls::client::{WebPkiServerVerifier, danger::ServerCertVerifier};
+    use rustls::{
+        NamedGroup::{X25519, secp256r1, secp384r1},
+        client::{WebPkiServerVerifier, danger::ServerCertVerifier},
+    };
 
     use super::*;
+
+    #[test]
+    fn a_handshake_needs_no_p384_unless_the_peer_has_nothing_else() {
+        install_crypto();
+        let groups = CryptoProvider::get_default().unwrap().kx_groups.iter().map(|it| it.name());
+        assert_eq!(Vec::from_iter(groups), [X25519, secp256r1, secp384r1]);
+
+        let (pem, key) = Ca::generate("Test", Timestamp::now()).unwrap();
+        let ca = Ca::load(pem, &key).unwrap();
+        assert_eq!(ca.issuer.key().algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
+        let (_, own) = issue(&ca, &[], Timestamp::now()).unwrap();
+        assert!(own.key.choose_scheme(&[SignatureScheme::ECDSA_NISTP256_SHA256]).is_some());
+    }
 
     #[test]
     fn the_servers_certificate_is_renewed_at_half_of_its_life_and_when_the_clock_goes_back() {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustls::crypto::{CryptoProvider, ring::kx_group::X25519};
 use tokio::runtime::{Builder, Runtime};
 
 use super::dhcp::{self, Relay};
@@ -25,9 +26,10 @@ pub struct Fleet {
 
 impl Fleet {
     pub(super) fn new(spec: &SiteSpec, wiring: &Wiring) -> Result<Self> {
-        // It fails only if another site has installed it.
-        #[allow(deprecated, reason = "it is the provider that the server has")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        #[allow(deprecated, reason = "it is the provider that the agent has")]
+        let provider = rustls::crypto::ring::default_provider();
+        // The agent's first choice. It fails only if another site has installed it.
+        _ = CryptoProvider { kx_groups: vec![X25519], ..provider }.install_default();
         // Each installed agent holds a connection.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
