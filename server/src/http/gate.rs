@@ -41,7 +41,7 @@ impl Default for Limits {
             reply: Duration::from_secs(120),
             grace: Duration::from_secs(10),
             connections_of_a_client: (open_files() / 4).min(1_024),
-            uploads: 2_048,
+            uploads: 1_024,
         }
     }
 }

@@ -39,7 +39,8 @@ pub(crate) async fn serve(
     tls: Option<TlsAcceptor>,
     router: Router,
 ) {
-    let open = gate.app.counters.connections(tls.is_some());
+    let is_tls = tls.is_some();
+    let open = gate.app.counters.connections(is_tls);
     let (port, mut connections) = (Arc::new(Port { gate, tls, router }), JoinSet::new());
     let gate = &port.gate;
     loop {
@@ -62,6 +63,11 @@ pub(crate) async fn serve(
                     }
                     drop(file);
                 });
+                // Work that has begun goes first. Behind a whole fleet's handshakes, each step of a
+                // transaction would wait for them all; here they wait in the kernel, at no cost.
+                if is_tls {
+                    tokio::task::yield_now().await;
+                }
             }
             // Most likely out of file descriptors, which closing connections will give back.
             Err(error) => {
