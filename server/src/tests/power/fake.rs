@@ -15,6 +15,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use lariat_model::hash::sha256;
+use rcgen::CertificateParams;
 use rustls::{
     ServerConfig, SupportedProtocolVersion,
     crypto::{CryptoProvider, ring::sign::any_supported_type},
@@ -26,7 +27,7 @@ use tokio::{net::TcpListener, sync::RwLock, task::JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
 
-use crate::tests::support::PASSWORD;
+use crate::{pki::new_key, tests::support::PASSWORD};
 
 pub(super) const SYSTEM: &str = "/redfish/v1/Systems/1";
 pub(super) const SETTINGS: &str = "/redfish/v1/Systems/1/Pending";
@@ -78,10 +79,12 @@ impl Fake {
         has_its_key: bool,
     ) -> Self {
         crate::install_crypto();
-        let own = rcgen::generate_simple_self_signed(["bmc".into()]).unwrap();
-        let key = if has_its_key { own.signing_key } else { crate::pki::new_key().unwrap() };
+        let own = new_key().unwrap();
+        let certificate =
+            CertificateParams::new(["bmc".into()]).unwrap().self_signed(&own).unwrap();
+        let key = if has_its_key { own } else { new_key().unwrap() };
         let key = any_supported_type(&PrivatePkcs8KeyDer::from(key.serialize_der()).into());
-        let certified = CertifiedKey::new(vec![own.cert.der().clone()], key.unwrap());
+        let certified = CertifiedKey::new(vec![certificate.der().clone()], key.unwrap());
         let config =
             ServerConfig::builder_with_provider(CryptoProvider::get_default().unwrap().clone())
                 .with_protocol_versions(&[tls])
@@ -105,7 +108,13 @@ impl Fake {
         let (address, mut task) = (listener.local_addr().unwrap(), JoinSet::new());
         let routes = Router::new().fallback(answer);
         task.spawn(serve(listener, Arc::new(config).into(), routes));
-        Self { address, fingerprint: sha256(own.cert.der()).to_string(), bmc, stall, _task: task }
+        Self {
+            address,
+            fingerprint: sha256(certificate.der()).to_string(),
+            bmc,
+            stall,
+            _task: task,
+        }
     }
 
     pub(super) fn bmc(&self) -> MutexGuard<'_, Bmc> {
